@@ -1,0 +1,1 @@
+"""Leveret: federated learning that organisations really run."""

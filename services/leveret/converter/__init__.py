@@ -1,0 +1,1 @@
+"""Turns horizontal models into other frameworks' files."""

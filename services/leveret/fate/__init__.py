@@ -1,0 +1,1 @@
+"""Compatibility with FATE's scripts and job files."""

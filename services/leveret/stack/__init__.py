@@ -1,0 +1,1 @@
+"""Federation kits, local servers and embedded mode."""

@@ -1,0 +1,1 @@
+"""The library under every Leveret service."""

@@ -1,0 +1,1 @@
+"""Ciphers, masks and set intersection."""

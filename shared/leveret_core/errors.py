@@ -1,0 +1,53 @@
+"""The errors that Leveret reports to people."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class LeveretError(Exception):
+    """A failure with a stable code, whose fault it is, and what to do about it.
+
+    `message` reaches peers, logs and the registry, so it holds no secret, path or row value. Those
+    belong in `detail`, which only the party that raised the error ever sees.
+    """
+
+    exit_status = 1
+
+    def __init__(self, code: str, message: str, party: str | None = None, detail: str | None = None) -> None:
+        super().__init__(code, message, party, detail)
+        self.code = code
+        self.message = message
+        self.party = party
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InputError(LeveretError):
+    """A job file, dataset, site file or argument is wrong."""
+
+    exit_status = 2
+
+
+class RefusedError(LeveretError):
+    """A site's policy, or the registry's rules of access, do not allow the request."""
+
+
+class ProtocolError(LeveretError):
+    """A peer sent something that the protocol does not allow."""
+
+
+class UnreachableError(LeveretError):
+    """A service or peer cannot be reached, or refuses the login. Trying again may work."""
+
+    exit_status = 3
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the known word nearest to `word`, or nothing if none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(word[:100].casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Horizontal training: parties hold different rows with the same columns."""

@@ -1,0 +1,1 @@
+"""Job files, events and manifests. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""What an algorithm runs in: its context, checkpoints and randomness."""

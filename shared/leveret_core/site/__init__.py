@@ -1,0 +1,1 @@
+"""Site files, keys and policy. Nothing here imports torch."""

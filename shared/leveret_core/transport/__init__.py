@@ -1,0 +1,1 @@
+"""Brokers, and the sealed links between parties that run over them."""

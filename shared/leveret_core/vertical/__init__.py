@@ -1,0 +1,1 @@
+"""Vertical training: parties hold different columns about the same rows."""

@@ -1,0 +1,1 @@
+"""What travels between parties, as bytes."""
