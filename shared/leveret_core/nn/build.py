@@ -1,0 +1,240 @@
+"""Definitions to torch modules.
+
+A definition comes from another organisation, so it is gone through up to three times:
+
+1. A rehearsal on the meta device, where tensors have shapes but no memory. It counts weights, fills in the
+   sizes that were left out, and finds layers that do not fit each other.
+2. The real build, layer by layer in order. Only this draws from torch's generator, so a seed gives the same
+   weights as it gives FATE, or the same layers written by hand.
+3. With a sample, a trial on its real values, which finds what shapes cannot show (an index past the end of
+   an embedding). It runs on copies, so the network stays as it was built.
+"""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from leveret_core import limits
+from leveret_core.errors import InputError
+from leveret_core.nn.arguments import blamed_on
+from leveret_core.nn.custom import build_custom, import_custom
+from leveret_core.nn.definitions import (
+    Entry,
+    Network,
+    bad_network,
+    check_network,
+    custom_modules,
+    is_kind,
+    is_layer,
+    layers,
+    nested_arguments,
+    steps,
+)
+from leveret_core.nn.initializers import initialize, read_rules
+from leveret_core.nn.layers import layer_class, make_layer, sized_class, width_of
+
+
+def build_network(
+    definition: Network,
+    *,
+    where: str = "model",
+    allowed_modules: Sequence[str] = (),
+    sample: Tensor | None = None,
+) -> nn.Module:
+    """A Sequential of the definition's steps, or the module itself where a CustModel stands alone.
+
+    Given `sample`, a few input rows, sizes that were left out are inferred and the network is tried.
+    Without one, a layer whose input size was left out is torch's lazy form of it.
+    """
+    definition = resolve_network(definition, sample, where=where, allowed_modules=allowed_modules)
+    built: list[tuple[str, nn.Module]] = []
+    network = _build_sequence(definition, where, allowed_modules, built)
+    if sample is not None:
+        values = tree_map_only(Tensor, torch.clone, sample)
+        for place, layer in built:
+            values = _try_layer(layer, values, place)
+        _check_total(_count_weights(network), where)
+    first, *others = steps(definition, where)
+    return network[0] if not others and is_kind(first.definition, "CustModel") else network
+
+
+def resolve_network(
+    definition: Network, sample: Tensor | None, *, where: str = "model", allowed_modules: Sequence[str] = ()
+) -> Network:
+    """A copy of the definition with inferred sizes filled in, from which the network builds without a sample."""
+    check_network(definition, where)
+    resolved: Network = _unshared(definition)
+    values: Any = tree_map_only(Tensor, torch.clone, sample)
+    total = 0
+    with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        for _, entry, place in layers(resolved, where):
+            read_rules(entry.get("initializer"), place)
+            if sample is not None and not is_kind(entry, "CustModel"):
+                _fit_entry(entry, values, place)
+            if custom_modules(entry):
+                total, values = _rehearse_custom(entry, values, total, place, allowed_modules)
+                continue
+            with torch.device("meta"):
+                layer = _build_layer(entry, place, allowed_modules)
+            total = _check_total(total + _count_weights(layer), place)
+            if sample is not None:
+                values = _rehearse_layer(layer, values, place)
+    if isinstance(sample, Tensor) and not is_kind(entry, "CustModel"):
+        _check_result(values, len(sample), where)
+    return resolved
+
+
+def _unshared(value: Any) -> Any:
+    """A deep copy in which an entry that YAML's aliases used twice is two entries, each with its own size."""
+    if isinstance(value, dict):
+        return {key: _unshared(member) for key, member in value.items()}
+    return [_unshared(member) for member in value] if isinstance(value, list | tuple) else value
+
+
+def _build_sequence(
+    sequence: Any, where: str, allowed: Sequence[str], built: list[tuple[str, nn.Module]]
+) -> nn.Sequential:
+    children: OrderedDict[str, nn.Module] = OrderedDict()
+    for name, member, place in steps(sequence, where):
+        if is_layer(member):
+            children[name] = _build_layer(member, place, allowed)
+            initialize(children[name], read_rules(member.get("initializer"), place))
+            built.append((place, children[name]))
+        else:
+            children[name] = _build_sequence(member, place, allowed, built)
+    with blamed_on(where, "a layer's name cannot be used"):
+        network = nn.Sequential(children)
+    if is_kind(sequence, "Sequential"):
+        initialize(network, read_rules(sequence.get("initializer"), where))
+    return network
+
+
+def _build_layer(entry: Entry, where: str, allowed: Sequence[str]) -> nn.Module:
+    if is_kind(entry, "CustModel"):
+        return build_custom(entry, "module_name", where, allowed)
+    nested = {}
+    for name, value in nested_arguments(entry).items():
+        sequence = _build_sequence(value, f"{where}.{name}", allowed, [])
+        nested[name] = sequence[0] if is_layer(value) else sequence
+    return make_layer(entry, where, nested)
+
+
+def _fit_entry(entry: Entry, values: Any, where: str) -> None:
+    """Give the entry the input size that it left out, or check the one that it gave."""
+    cls = layer_class(entry, where)
+    if not isinstance(values, Tensor):
+        if not is_kind(entry, "Index", "Identity"):
+            raise bad_network(
+                where, "the step before gives several values. Pick one with {op: Index, index: 0}."
+            )
+        return
+    width = width_of(cls)
+    if width is None:
+        return
+    name = sized_class(cls).__name__
+    axes = (
+        int(name[-2]) + 2
+        if name.startswith(("Conv", "InstanceNorm"))
+        else 3
+        if issubclass(cls, nn.RNNBase)
+        else 2
+    )
+    if values.dim() < axes:
+        # Torch would take such a batch for one unbatched example, and mix its rows.
+        raise bad_network(
+            where,
+            f"it needs an input with {axes} axes, rows first, but gets {values.dim()}. "
+            "Put a Reshape or Unsqueeze op before it.",
+        )
+    actual, given = values.shape[width.axis], entry.get(width.argument)
+    if given is None:
+        entry.update({"layer" if "layer" in entry else "op": name, width.argument: actual})
+    elif isinstance(given, int) and given != actual:
+        raise bad_network(
+            where,
+            f"{width.argument} is {given}, but its input is {actual} wide. "
+            f"Set {width.argument} to {actual}, or leave it out.",
+        )
+
+
+def _rehearse_layer(layer: nn.Module, values: Any, where: str) -> Any:
+    shapes = " and ".join(str(["rows", *tensor.shape[1:]]).replace("'", "") for tensor in _tensors(values))
+    with blamed_on(where, f"it cannot take an input of shape {shapes}"):
+        output = layer.eval()(tree_map_only(Tensor, lambda tensor: tensor.to("meta"), values))
+    rows = max((len(tensor) for tensor in _tensors(values) if tensor.dim()), default=1)
+    if sum(tensor.numel() for tensor in _tensors(output)) > limits.LAYER_OUTPUT_VALUES * rows:
+        raise InputError(
+            "too_large", f"{where} gives over {limits.LAYER_OUTPUT_VALUES:,} values for each row."
+        )
+    return output
+
+
+def _rehearse_custom(
+    entry: Entry, values: Any, total: int, where: str, allowed: Sequence[str]
+) -> tuple[int, Any]:
+    """A site's own code may need real tensors, so it is counted on meta where it can be, and run for real."""
+    for name in custom_modules(entry):  # Tensors that a module makes as it is imported must be real.
+        import_custom(name, where, allowed)
+    counted = 0
+    with suppress(InputError), torch.device("meta"):
+        counted = _count_weights(_build_layer(entry, where, allowed))
+    _check_total(total + counted, where)
+    if values is None:
+        return total + counted, None
+    layer = _build_layer(entry, where, allowed).eval()
+    with blamed_on(where, "it fails on the first rows", private=True):
+        output = layer(tree_map_only(Tensor, _with_memory, values))
+    return _check_total(total + _count_weights(layer), where), output
+
+
+def _with_memory(tensor: Tensor) -> Tensor:
+    return torch.zeros_like(tensor, device="cpu") if tensor.is_meta else tensor
+
+
+def _tensors(values: Any) -> Iterator[Tensor]:
+    return (leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
+
+
+def _count_weights(module: nn.Module) -> int:
+    tensors = [*module.parameters(), *module.buffers()]
+    return sum(tensor.numel() for tensor in tensors if not nn.parameter.is_lazy(tensor))
+
+
+def _check_total(total: int, where: str) -> int:
+    if total > limits.PARAMETERS:
+        raise InputError(
+            "too_large",
+            f"{where} brings the network to {total:,} weights, over the limit of {limits.PARAMETERS:,}.",
+        )
+    return total
+
+
+def _check_result(values: Any, rows: int, where: str) -> None:
+    if not isinstance(values, Tensor):
+        raise bad_network(where, "the last step gives several values. Pick one with {op: Index, index: 0}.")
+    if values.shape[:1] != (rows,):
+        raise bad_network(
+            where,
+            f"{rows} rows went in and shape {list(values.shape)} came out. Every step must keep the rows as "
+            "the first axis: look at Reshape, Sum, Index, and {op: Flatten}, which needs start_dim: 1.",
+        )
+
+
+def _try_layer(layer: nn.Module, values: Any, where: str) -> Any:
+    with torch.no_grad(), blamed_on(where, "it fails on the first rows", private=True):
+        if any(map(nn.parameter.is_lazy, [*layer.parameters(), *layer.buffers()])):
+            # Lazy parts of a site's own class take their sizes, and draw their weights, only by running.
+            output = layer.eval()(values)
+            layer.train()
+            return output
+        with torch.random.fork_rng(devices=[]):
+            return copy.deepcopy(layer).eval()(values)
