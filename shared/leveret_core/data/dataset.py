@@ -1,0 +1,95 @@
+"""A party's rows in memory, or ready to be read on demand."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from leveret_core.errors import InputError
+
+Kind = Literal["number", "date", "text"]
+
+
+class Rows(Protocol):
+    """A network's inputs: an array, or anything that gives one for an array of row numbers."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, indices: NDArray[Any], /) -> NDArray[Any]: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A table has a `frame` of features: float64 with NaN for gaps, or text. Other datasets have `rows`."""
+
+    name: str
+    ids: list[str]
+    labels: NDArray[Any] | None = None
+    frame: pd.DataFrame | None = None
+    rows: Rows | None = None
+    dates: frozenset[str] = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def columns(self) -> list[str]:
+        return [] if self.frame is None else list(self.frame.columns)
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """What each feature column holds. A date is held as days since 1970."""
+        types = {} if self.frame is None else self.frame.dtypes
+        return {
+            name: "date" if name in self.dates else "number" if dtype.kind == "f" else "text"
+            for name, dtype in types.items()
+        }
+
+    def take(self, indices: NDArray[Any] | Sequence[int]) -> Dataset:
+        """The rows at these positions, or where this mask is true."""
+        chosen = np.asarray(indices)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
+        return replace(
+            self,
+            ids=[self.ids[index] for index in chosen.tolist()],
+            labels=None if self.labels is None else self.labels[chosen],
+            frame=None if self.frame is None else self.frame.take(chosen).reset_index(drop=True),
+            rows=None if self.rows is None else _Chosen(self.rows, chosen),
+        )
+
+    def sorted_by_id(self) -> Dataset:
+        """In order of the ids' code points, as Python's `sorted` gives it."""
+        return self.take(pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class _Chosen:
+    rows: Rows
+    chosen: NDArray[Any]
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def __getitem__(self, indices: NDArray[Any]) -> NDArray[Any]:
+        return self.rows[self.chosen[indices]]
+
+
+def held_out(ids: Iterable[str], fraction: float) -> NDArray[np.bool_]:
+    """Which rows are for validation. It depends on the id alone, so parties agree without talking."""
+    digests = b"".join(
+        hashlib.blake2s(one.encode(), digest_size=4, person=b"held out").digest() for one in ids
+    )
+    return np.frombuffer(digests, "<u4") < fraction * 2**32
+
+
+def bad_data(name: str, problem: str, detail: str | None = None, code: str = "bad_data") -> InputError:
+    """An error about a dataset. Rows, values and paths belong in `detail`."""
+    return InputError(code, f"Dataset '{name}': {problem}", detail=detail)

@@ -1,0 +1,94 @@
+"""Loading a dataset from a site's source, a frame or a list of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from leveret_core.data.cells import frame_cells, read_cells, row_cells
+from leveret_core.data.custom import load_custom
+from leveret_core.data.dataset import Dataset, Kind, bad_data
+from leveret_core.data.images import load_images
+from leveret_core.data.options import apply_options
+from leveret_core.data.source import Source
+from leveret_core.data.table import Table, Wanted
+from leveret_core.data.text import load_text
+
+
+def load_dataset(
+    source: Source,
+    *,
+    name: str,
+    id: str | list[str] | None = "id",
+    label: str | None = None,
+    label_required: bool = True,
+    features: list[str] | None = None,
+    options: dict[str, Any] | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    unique_ids: bool = True,
+) -> Dataset:
+    """Read a dataset, in the order of its file.
+
+    Features are all columns but the id and the label, unless `features` lists them. With `id=None`, rows are
+    numbered from 0. Without `label_required`, absent or incomplete labels give None. `options` is the job's
+    `params.dataset`. To read rows for an existing model pass `kinds=preprocessor.kinds`: exactly those
+    columns are read, each as it was in training. Scoring also passes `unique_ids=False`.
+    """
+    wanted = Wanted(name, id, label, label_required, features, kinds, unique_ids)
+    source = apply_options(source, options, name, label)
+    if source.kind != "table" and features:
+        raise bad_data(
+            name, "it is not a table, so 'features' cannot choose among its columns.", code="bad_job"
+        )
+    if source.kind != "table":
+        return {"image": load_images, "text": load_text, "custom": load_custom}[source.kind](source, wanted)
+    as_text = [*source.text_columns, *(column for column, kind in (kinds or {}).items() if kind != "number")]
+    table = Table(read_cells(source, name, wanted.id_columns, as_text), wanted)
+    for column in source.text_columns:
+        table.column(column, "text")
+    dataset = table.dataset(source.text_columns)
+    pa.default_memory_pool().release_unused()
+    return dataset
+
+
+def dataset_from_frame(
+    frame: pd.DataFrame,
+    *,
+    name: str,
+    id: str | list[str] | None = "id",
+    label: str | None = None,
+    label_required: bool = True,
+    features: list[str] | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    unique_ids: bool = True,
+) -> Dataset:
+    """As `load_dataset`, for a frame, which is left as it is."""
+    wanted = Wanted(name, id, label, label_required, features, kinds, unique_ids)
+    return Table(frame_cells(frame, wanted.id_columns), wanted).dataset()
+
+
+def dataset_from_rows(
+    rows: list[dict[str, Any]],
+    *,
+    name: str,
+    id: str | list[str] | None = "id",
+    label: str | None = None,
+    label_required: bool = True,
+    features: list[str] | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    unique_ids: bool = True,
+) -> Dataset:
+    """As `load_dataset`, for the rows of a scoring request."""
+    return Table(
+        row_cells(rows), Wanted(name, id, label, label_required, features, kinds, unique_ids)
+    ).dataset()
+
+
+def column_names(source: Source) -> list[str]:
+    """The header, id and label included, without reading the rest. Images and custom datasets have none."""
+    if source.kind in ("image", "custom"):
+        return []
+    return [name for name in read_cells(source, source.path.stem, [], header_only=True).names if name]

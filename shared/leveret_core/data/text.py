@@ -1,0 +1,75 @@
+"""A table with a column of text, which a Hugging Face tokenizer turns into token ids batch by batch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from leveret_core.data.cells import read_cells
+from leveret_core.data.dataset import Dataset, bad_data
+from leveret_core.data.source import Source
+from leveret_core.data.table import Table, Wanted
+
+
+def load_text(source: Source, wanted: Wanted) -> Dataset:
+    """Every row is padded or cut to `max_length`, so a row's tokens never depend on the other rows."""
+    table = Table(read_cells(source, wanted.name, wanted.id_columns, [source.text_column]), wanted)
+    texts = table.column(source.text_column, "text").texts().cast(pa.large_string()).combine_chunks()
+    rows = _Tokens(texts, _tokenizer(source, wanted.name), source.max_length)
+    return Dataset(wanted.name, table.ids(), table.labels(), rows=rows)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tokens:
+    texts: pa.Array
+    tokenizer: Any
+    length: int
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, indices: NDArray[Any]) -> NDArray[Any]:
+        encoded = self.tokenizer.encode_batch_fast(self.texts.take(np.asarray(indices, np.int64)).to_pylist())
+        return np.array([row.ids for row in encoded], np.int64).reshape(len(encoded), self.length)
+
+
+def _tokenizer(source: Source, name: str) -> Any:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        problem = "reading text needs an extra at this site: pip install 'leveret[text]'."
+        raise bad_data(name, problem, code="missing_extra") from None
+    path = Path(str(source.tokenizer))
+    path = path / "tokenizer.json" if path.is_dir() else path
+    try:
+        tokenizer = (
+            Tokenizer.from_file(str(path)) if path.is_file() else Tokenizer.from_pretrained(source.tokenizer)
+        )
+    except Exception as error:  # The library raises plain Exception.
+        problem = (
+            "its tokenizer cannot be loaded. Give a Hugging Face name, or the full path of a tokenizer.json."
+        )
+        raise bad_data(name, problem, f"{source.tokenizer}: {error}", "bad_tokenizer") from None
+    usual = [(tokenizer.padding or {}).get("pad_token", "[PAD]"), "<pad>"]
+    known = [
+        token
+        for token in ([source.pad_token] if source.pad_token else usual)
+        if tokenizer.token_to_id(token) is not None
+    ]
+    if not known:
+        raise bad_data(name, "its tokenizer has no such padding token. Set 'pad_token' to one of its tokens.")
+    if source.max_length <= tokenizer.num_special_tokens_to_add(False):
+        raise bad_data(name, "'max_length' leaves no room for text beside the tokenizer's special tokens.")
+    tokenizer.enable_truncation(source.max_length)
+    tokenizer.enable_padding(
+        direction=source.padding_side,
+        pad_id=tokenizer.token_to_id(known[0]),
+        pad_token=known[0],
+        length=source.max_length,
+    )
+    return tokenizer
