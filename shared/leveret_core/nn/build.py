@@ -15,13 +15,13 @@ from __future__ import annotations
 import copy
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from leveret_core import limits
 from leveret_core.errors import InputError
@@ -30,7 +30,6 @@ from leveret_core.nn.custom import build_custom, import_custom
 from leveret_core.nn.definitions import (
     Entry,
     Network,
-    bad_network,
     check_network,
     custom_modules,
     is_kind,
@@ -40,7 +39,8 @@ from leveret_core.nn.definitions import (
     steps,
 )
 from leveret_core.nn.initializers import initialize, read_rules
-from leveret_core.nn.layers import layer_class, make_layer, sized_class, width_of
+from leveret_core.nn.layers import make_layer
+from leveret_core.nn.shapes import check_result, fit_entry, output_shape
 
 
 def build_network(
@@ -70,16 +70,17 @@ def build_network(
 def resolve_network(
     definition: Network, sample: Tensor | None, *, where: str = "model", allowed_modules: Sequence[str] = ()
 ) -> Network:
-    """A copy of the definition with inferred sizes filled in, from which the network builds without a sample."""
+    """A copy of the definition with inferred sizes filled in, so that it builds without a sample."""
     check_network(definition, where)
     resolved: Network = _unshared(definition)
     values: Any = tree_map_only(Tensor, torch.clone, sample)
+    rows = len(sample) if isinstance(sample, Tensor) else 1
     total = 0
     with torch.random.fork_rng(devices=[]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
         for _, entry, place in layers(resolved, where):
             read_rules(entry.get("initializer"), place)
             if sample is not None and not is_kind(entry, "CustModel"):
-                _fit_entry(entry, values, place)
+                fit_entry(entry, values, rows, place)
             if custom_modules(entry):
                 total, values = _rehearse_custom(entry, values, total, place, allowed_modules)
                 continue
@@ -87,9 +88,9 @@ def resolve_network(
                 layer = _build_layer(entry, place, allowed_modules)
             total = _check_total(total + _count_weights(layer), place)
             if sample is not None:
-                values = _rehearse_layer(layer, values, place)
+                values = output_shape(layer, values, rows, place)
     if isinstance(sample, Tensor) and not is_kind(entry, "CustModel"):
-        _check_result(values, len(sample), where)
+        check_result(values, rows, where)
     return resolved
 
 
@@ -128,56 +129,6 @@ def _build_layer(entry: Entry, where: str, allowed: Sequence[str]) -> nn.Module:
     return make_layer(entry, where, nested)
 
 
-def _fit_entry(entry: Entry, values: Any, where: str) -> None:
-    """Give the entry the input size that it left out, or check the one that it gave."""
-    cls = layer_class(entry, where)
-    if not isinstance(values, Tensor):
-        if not is_kind(entry, "Index", "Identity"):
-            raise bad_network(
-                where, "the step before gives several values. Pick one with {op: Index, index: 0}."
-            )
-        return
-    width = width_of(cls)
-    if width is None:
-        return
-    name = sized_class(cls).__name__
-    axes = (
-        int(name[-2]) + 2
-        if name.startswith(("Conv", "InstanceNorm"))
-        else 3
-        if issubclass(cls, nn.RNNBase)
-        else 2
-    )
-    if values.dim() < axes:
-        # Torch would take such a batch for one unbatched example, and mix its rows.
-        raise bad_network(
-            where,
-            f"it needs an input with {axes} axes, rows first, but gets {values.dim()}. "
-            "Put a Reshape or Unsqueeze op before it.",
-        )
-    actual, given = values.shape[width.axis], entry.get(width.argument)
-    if given is None:
-        entry.update({"layer" if "layer" in entry else "op": name, width.argument: actual})
-    elif isinstance(given, int) and given != actual:
-        raise bad_network(
-            where,
-            f"{width.argument} is {given}, but its input is {actual} wide. "
-            f"Set {width.argument} to {actual}, or leave it out.",
-        )
-
-
-def _rehearse_layer(layer: nn.Module, values: Any, where: str) -> Any:
-    shapes = " and ".join(str(["rows", *tensor.shape[1:]]).replace("'", "") for tensor in _tensors(values))
-    with blamed_on(where, f"it cannot take an input of shape {shapes}"):
-        output = layer.eval()(tree_map_only(Tensor, lambda tensor: tensor.to("meta"), values))
-    rows = max((len(tensor) for tensor in _tensors(values) if tensor.dim()), default=1)
-    if sum(tensor.numel() for tensor in _tensors(output)) > limits.LAYER_OUTPUT_VALUES * rows:
-        raise InputError(
-            "too_large", f"{where} gives over {limits.LAYER_OUTPUT_VALUES:,} values for each row."
-        )
-    return output
-
-
 def _rehearse_custom(
     entry: Entry, values: Any, total: int, where: str, allowed: Sequence[str]
 ) -> tuple[int, Any]:
@@ -200,10 +151,6 @@ def _with_memory(tensor: Tensor) -> Tensor:
     return torch.zeros_like(tensor, device="cpu") if tensor.is_meta else tensor
 
 
-def _tensors(values: Any) -> Iterator[Tensor]:
-    return (leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor))
-
-
 def _count_weights(module: nn.Module) -> int:
     tensors = [*module.parameters(), *module.buffers()]
     return sum(tensor.numel() for tensor in tensors if not nn.parameter.is_lazy(tensor))
@@ -216,17 +163,6 @@ def _check_total(total: int, where: str) -> int:
             f"{where} brings the network to {total:,} weights, over the limit of {limits.PARAMETERS:,}.",
         )
     return total
-
-
-def _check_result(values: Any, rows: int, where: str) -> None:
-    if not isinstance(values, Tensor):
-        raise bad_network(where, "the last step gives several values. Pick one with {op: Index, index: 0}.")
-    if values.shape[:1] != (rows,):
-        raise bad_network(
-            where,
-            f"{rows} rows went in and shape {list(values.shape)} came out. Every step must keep the rows as "
-            "the first axis: look at Reshape, Sum, Index, and {op: Flatten}, which needs start_dim: 1.",
-        )
 
 
 def _try_layer(layer: nn.Module, values: Any, where: str) -> Any:

@@ -18,7 +18,7 @@ class ProbabilityCrossEntropy(nn.Module):
 
 
 class WeightedBCE(nn.Module):
-    """The weighted mean of binary cross-entropy. The target is labels, or labels and a weight for each row."""
+    """The weighted mean of binary cross-entropy. The target is labels, or (labels, row weights)."""
 
     def forward(self, output: Tensor, target: Tensor | tuple[Tensor, Tensor]) -> Tensor:
         if isinstance(target, Tensor):

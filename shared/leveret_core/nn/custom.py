@@ -12,12 +12,15 @@ from leveret_core.errors import RefusedError, suggestion
 from leveret_core.nn.arguments import blamed_on
 from leveret_core.nn.definitions import Entry, arguments_of, bad_network, custom_class, module_allowed
 
+# A module that has an entry under this attribute is described by it, where introspection could not do.
+DEFINITION = "leveret_definition"
+
 
 def import_custom(module_name: str, where: str, allowed_modules: Sequence[str]) -> ModuleType:
     if not module_allowed(module_name, allowed_modules):
         raise RefusedError(
             "custom_module_refused",
-            f"{where}: the module '{module_name}' is not listed under policy.custom_modules in the site file.",
+            f"{where}: the module '{module_name}' is not in the site file's policy.custom_modules.",
         )
     with blamed_on(where, f"the module '{module_name}' cannot be imported at this site", private=True):
         return importlib.import_module(module_name)
@@ -40,4 +43,6 @@ def build_custom(entry: Entry, module_key: str, where: str, allowed_modules: Seq
         hint = suggestion(class_name, classes)
         raise bad_network(where, f"'{module_name}' has no torch.nn.Module class named '{class_name}'.{hint}")
     with blamed_on(where, f"{class_name} cannot be built from 'param'", private=True):
-        return classes[class_name](**entry.get("param") or {})
+        instance = classes[class_name](**entry.get("param") or {})
+    setattr(instance, DEFINITION, entry)
+    return instance

@@ -136,7 +136,9 @@ def custom_class(entry: Entry, module_key: str, where: str) -> tuple[str, str]:
     if not isinstance(module, str) or not isinstance(name, str):
         raise bad_network(where, f"'{module_key}' and 'class_name' are required.")
     module = module.removesuffix(".py")
-    if len(module + name) > 300 or not all(part.isidentifier() for part in [*module.split("."), name]):
+    parts = [*module.split("."), name]
+    # Importing a package's __main__ would run it as a program.
+    if len(module + name) > 300 or not all(part.isidentifier() and part != "__main__" for part in parts):
         raise bad_network(where, f"'{module_key}' and 'class_name' must be names as Python imports them.")
     if not isinstance(entry.get("param") or {}, dict):
         raise bad_network(where, "'param' must be a mapping of the class's arguments.")

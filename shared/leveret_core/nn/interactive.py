@@ -1,4 +1,4 @@
-"""The layer that joins the parties' bottom networks, in the clear: what vertical training computes jointly."""
+"""The layer that joins the bottom networks, in the clear: what vertical training computes jointly."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One entry of a definition to one module. The table of names is torch.nn itself, less what is not a layer."""
+"""One entry of a definition to one module. The table of names is torch.nn itself."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ def build_loss(definition: dict[str, Any], *, allowed_modules: Sequence[str] = (
     for name in ("weight", "pos_weight"):
         if given.get(name) is not None and name in parameters_of(cls):
             with blamed_on(where, f"'{name}' must be a number or a list of numbers"):
-                ready[name] = torch.tensor(given[name], dtype=torch.float32)
+                ready[name] = torch.tensor(given[name], dtype=torch.float32, device="cpu")
             if not (ready[name].isfinite() & (ready[name] >= 0)).all():
                 raise bad_network(where, f"'{name}' must be finite, and not negative.")
     if given.get("reduction") is not None:
