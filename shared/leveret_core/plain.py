@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -54,7 +55,21 @@ _Loader.yaml_implicit_resolvers = {
 }
 _Loader.add_implicit_resolver(_TAG + "bool", re.compile(r"(?i)^(true|false)$"), list("tTfF"))
 _Loader.add_implicit_resolver(_TAG + "int", re.compile(r"^[-+]?(0|[1-9][\d_]{0,30})$"), list("-+0123456789"))
-_Loader.add_implicit_resolver(_TAG + "float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
+_Loader.add_implicit_resolver(
+    _TAG + "float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def read_file(path: Path, what: str) -> dict[str, Any]:
+    """The mapping in a YAML or JSON file."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.JOB_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            "unreadable_file", f"{what} cannot be read: {error.strerror}.", detail=str(path)
+        ) from None
+    return read_document(raw, what)
 
 
 def read_document(raw: bytes, what: str) -> dict[str, Any]:
@@ -74,7 +89,9 @@ def read_document(raw: bytes, what: str) -> dict[str, Any]:
         raise _too_deep(what) from None
     except yaml.MarkedYAMLError as error:
         where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError("bad_document", f"{what} is not valid YAML or JSON{where}: {error.problem}.") from None
+        raise InputError(
+            "bad_document", f"{what} is not valid YAML or JSON{where}: {error.problem}."
+        ) from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
         cause = "a key appears twice" if isinstance(error, _RepeatedKey) else "it holds an unreadable value"
         raise InputError("bad_document", f"{what} is not valid YAML or JSON: {cause}.") from None
@@ -138,7 +155,9 @@ def validate(model: type[Model], document: object, what: str, code: str) -> Mode
             text = problem["msg"].removeprefix("Value error, ").replace("Field required", "is required")
             problems.setdefault(".".join(path), text.rstrip("."))
         listed = "; ".join(f"{path}: {text}" if path else text for path, text in list(problems.items())[:5])
-        raise InputError(code, f"{what} is not valid. {listed}{'' if listed.endswith('?') else '.'}") from None
+        raise InputError(
+            code, f"{what} is not valid. {listed}{'' if listed.endswith('?') else '.'}"
+        ) from None
 
 
 _BRANCH = re.compile(r"\[|^(str|int|float|bool|constrained-\w+)$")

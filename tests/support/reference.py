@@ -9,4 +9,6 @@ DATA = REFERENCE / "data"
 JOBS = REFERENCE / "jobs"
 FIXTURES = REFERENCE / "fixtures" / "fate"
 
-needs_reference = pytest.mark.skipif(not DATA.is_dir(), reason="the reference data is not beside the checkout")
+needs_reference = pytest.mark.skipif(
+    not DATA.is_dir(), reason="the reference data is not beside the checkout"
+)

@@ -1,0 +1,121 @@
+"""What the job files of all algorithms have in common."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
+
+from leveret_core import limits
+from leveret_core.errors import InputError
+from leveret_core.jobs.names import DatasetName, ModelRef, Name, PartyName
+from leveret_core.nn.definitions import Network
+from leveret_core.plain import Settings
+
+Role = Literal["guest", "host", "arbiter"]
+Algorithm = Literal["hetero_nn", "homo_lr", "homo_nn", "homo_secureboost"]
+Label = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+class Party(Settings):
+    role: Role
+    dataset: DatasetName | None = Field(None, description="The dataset's name at this party's site.")
+    validation: DatasetName | None = Field(None, alias="validate", description="A dataset to validate on.")
+    id: str | list[str] = Field("id", description="The column, or columns, that identify a row.")
+    label: str | None = Field(None, description="The column to predict.")
+    features: list[str] | None = Field(None, description="The columns to train on; by default all others.")
+    bottom: Network | None = Field(None, description="This party's own network in a vertical job.")
+    dataset_param: dict[str, Any] | None = Field(
+        None, description="Replaces `params.dataset` for this party."
+    )
+
+    @property
+    def datasets(self) -> list[str]:
+        return [name for name in (self.dataset, self.validation) if name]
+
+
+@dataclass(frozen=True)
+class Protections:
+    """What a job does to protect its parties, as far as site policies rule on it."""
+
+    encryption: Literal["lattice", "paillier", "none", "masks"]
+    key_length: int | None = None
+    labels: str | None = None
+    """The method of label protection; None where the job neither names one nor gets one by default."""
+    epsilon: float | None = None
+    out_dim: int | None = None
+
+
+class Job(Settings):
+    """A validated job file. Each algorithm has a subclass that adds its own settings."""
+
+    version: Literal[1] = 1
+    name: Name = Field(description="The name under which the model is registered.")
+    algorithm: Algorithm
+    description: str = Field("", max_length=2000)
+    parties: dict[PartyName, Party] = Field(max_length=limits.PARTIES)
+    positive_label: Label | None = Field(None, description="By default the class that sorts last.")
+    validation_fraction: float = Field(0.0, ge=0, lt=1, description="Rows held out by a hash of their id.")
+    warm_start: str | None = Field(None, description="A registered model to go on from.")
+    scale: Literal["standard", "minmax", "none"] = "standard"
+    impute: Literal["mean", "none"] | float = Field("mean", description="How gaps are filled; or a number.")
+    deadline_seconds: float = Field(600, ge=1, le=7 * 86400, description="How long a party may stay away.")
+
+    @field_validator("warm_start")
+    @classmethod
+    def _names_a_model(cls, text: str | None) -> str | None:
+        try:
+            return text and ModelRef.parse(text) and text
+        except InputError as error:
+            raise ValueError(error.message) from None
+
+    @model_validator(mode="after")
+    def _has_a_guest_and_hosts(self) -> Self:
+        if len(self.named("guest")) != 1:
+            raise ValueError("exactly one party must have 'role: guest'")
+        if not self.hosts:
+            raise ValueError("at least one party must have 'role: host'")
+        for name, party in self.parties.items():
+            if (party.role == "arbiter") != (party.dataset is None):
+                needs = "is an arbiter, which has no" if party.dataset else "needs a"
+                raise ValueError(f"party '{name}' {needs} 'dataset'")
+        return self
+
+    def named(self, role: Role) -> list[str]:
+        return [name for name, party in self.parties.items() if party.role == role]
+
+    @property
+    def guest(self) -> str:
+        """The lead party."""
+        return self.named("guest")[0]
+
+    @property
+    def hosts(self) -> list[str]:
+        return self.named("host")
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        """Everyone who takes part, with an arbiter that the file leaves unsaid."""
+        return {name: party.role for name, party in self.parties.items()}
+
+    @property
+    def hub(self) -> str:
+        """The party that all others talk to. They have no links to each other."""
+        return self.guest
+
+    @property
+    def seed(self) -> int:
+        """The job's public seed."""
+        raise NotImplementedError
+
+    def protections(self) -> Protections:
+        raise NotImplementedError
+
+    def custom_modules(self, party: str) -> set[str]:
+        """The modules that `party` would import to build its networks and loss."""
+        return set()
+
+    def document(self) -> dict[str, Any]:
+        """The job as JSON-safe data, holding only the settings that were given."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)

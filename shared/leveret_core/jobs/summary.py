@@ -1,0 +1,45 @@
+"""A job's summary, from the newest event of each of its parties."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from leveret_core.jobs.events import FINISHED, Event, Facts, Progress
+
+
+def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> dict[str, Any]:
+    """`events` holds at least one event, by party. `model` is the version that the job registered, if any."""
+    lead = events.get(facts.lead)
+    speaker = lead or next(iter(events.values()))
+    if lead is None or lead.state not in FINISHED:
+        # A lead that is gone cannot say so. The parties that gave up on it can.
+        lost = (e for e in events.values() if e.state == "failed" and e.error and e.error.party == facts.lead)
+        speaker = next(lost, speaker)
+    progress = lead.progress if lead else Progress()
+    return {
+        **progress.details,
+        "job": speaker.job,
+        **facts.model_dump(
+            include={"kind", "name", "algorithm", "lead", "submitter", "parent", "created_at"}
+        ),
+        "state": speaker.state,
+        "waiting": speaker.waiting,
+        "model": model,
+        "attempts": max(event.attempts for event in events.values()),
+        "updated_at": max(event.at for event in events.values()),
+        **progress.model_dump(exclude={"details", "datasets", "problems", "warnings", "bytes_sent"}),
+        "bytes_sent": sum(event.progress.bytes_sent for event in events.values()),
+        "warnings": list(
+            dict.fromkeys(text for event in events.values() for text in event.progress.warnings)
+        ),
+        "error": speaker.error and speaker.error.model_dump(),
+        "parties": {name: {"role": role, **_view(events.get(name))} for name, role in facts.parties.items()},
+    }
+
+
+def _view(event: Event | None) -> dict[str, Any]:
+    if event is None:
+        return {"state": None, "error": None, **Progress().model_dump(exclude={"history"})}
+    error = event.error and event.error.model_dump()
+    return {"state": event.state, "error": error, **event.progress.model_dump(exclude={"history"})}

@@ -1,0 +1,50 @@
+"""One party's checkpoints of one job, on disk."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from leveret_core.errors import InputError
+from leveret_core.files import write_private
+from leveret_core.site.keys import Keys
+from leveret_core.wire import codec
+
+FORMAT_VERSION = 1
+
+
+class Mark(NamedTuple):
+    """Names a checkpoint. Shares that different attempts wrote at the same step do not add up."""
+
+    step: int
+    attempt: int
+
+
+def marks(folder: Path) -> list[Mark]:
+    return sorted(Mark(*map(int, path.stem.split("-"))) for path in folder.glob("*.checkpoint"))
+
+
+class Checkpoints:
+    """Files sealed with the party's key, so that a damaged or foreign one is never resumed from."""
+
+    def __init__(self, folder: Path, keys: Keys) -> None:
+        self._folder, self._keys = folder, keys
+
+    def save(self, mark: Mark, content: dict[str, Any]) -> None:
+        write_private(self._path(mark), self._keys.seal(codec.pack({"version": FORMAT_VERSION, **content})))
+
+    def load(self, mark: Mark) -> dict[str, Any]:
+        content: dict[str, Any] = codec.unpack(self._keys.unseal(self._path(mark).read_bytes()))
+        if content["version"] > FORMAT_VERSION:
+            raise InputError(
+                "newer_format", "A newer release of Leveret wrote this job's checkpoint. Upgrade."
+            )
+        return content
+
+    def keep_only(self, mark: Mark | None) -> None:
+        for other in marks(self._folder):
+            if other != mark:
+                self._path(other).unlink()
+
+    def _path(self, mark: Mark) -> Path:
+        return self._folder / f"{mark.step}-{mark.attempt}.checkpoint"

@@ -1,0 +1,102 @@
+"""The site file: who a party is, where its federation is, what data it has and what it agrees to."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from leveret_core.data.source import Source, find_source, list_sources
+from leveret_core.errors import InputError, suggestion
+from leveret_core.jobs.names import DatasetName, PartyName
+from leveret_core.plain import Settings, read_file, validate
+from leveret_core.site.keys import Card, Keys, read_members
+from leveret_core.site.policy import Policy
+
+DATA_POINTER = "data-folder"
+"""The file in the state folder where a worker notes its `--data`, for the site's other commands."""
+
+
+class Compute(Settings):
+    slots: int = Field(2, ge=1, description="Jobs that run at once.")
+    threads: int = Field(1, ge=1, description="Threads for one job's tensor arithmetic.")
+    cores: int | None = Field(
+        None, ge=1, description="Processes for work that joblib spreads; all by default."
+    )
+    dask_scheduler: str | None = Field(None, description="Spread that work over this Dask cluster instead.")
+    device: str = Field("cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
+    ranks: int = Field(
+        1, ge=1, description="Processes that share HomoNN's local training by torch.distributed."
+    )
+    link_mbps: float | None = Field(None, gt=0, description="The link's speed, where it is slow.")
+
+
+class Site(Settings):
+    """Relative paths are relative to the site file; `load_site` resolves them."""
+
+    version: Literal[1] = 1
+    party: PartyName
+    broker_url: str = Field(repr=False)
+    registry_url: str
+    registry_token: str = Field(repr=False)
+    ca_file: Path | None = None
+    keys_file: Path = Path("keys.json")
+    members_file: Path = Path("members.json")
+    state_dir: Path = Path("state")
+    data_dir: Path | None = None
+    datasets: dict[DatasetName, Source] = {}
+    policy: Policy = Policy()
+    compute: Compute = Compute()
+    simulation: bool = Field(
+        False, description="Derive private randomness from the job's seed. Embedded only."
+    )
+
+    @cached_property
+    def keys(self) -> Keys:
+        keys = Keys.load(self.keys_file)
+        if keys.party != self.party:
+            raise InputError("bad_site", f"The key file belongs to {keys.party}, not to {self.party}.")
+        return keys
+
+    @cached_property
+    def members(self) -> dict[str, Card]:
+        """The parties that this site trusts, itself among them."""
+        return {**read_members(self.members_file), self.party: self.keys.card}
+
+    def source(self, dataset: str) -> Source:
+        if found := self.datasets.get(dataset) or (self.data_dir and find_source(dataset, self.data_dir)):
+            return found
+        raise InputError(
+            "unknown_dataset",
+            f"{self.party} has no dataset named '{dataset}'. It must be listed under 'datasets' in "
+            f"{self.party}'s site file, or be the stem of a file in its --data folder.",
+            self.party,
+            detail=suggestion(dataset, self.sources()).strip() or None,
+        )
+
+    def sources(self) -> dict[str, Source]:
+        return {**(list_sources(self.data_dir) if self.data_dir else {}), **self.datasets}
+
+
+def load_site(path: Path, data_dir: Path | None = None) -> Site:
+    """Read a site file afresh. The data folder is `data_dir`, else the file's, else the worker's `--data`."""
+    document = {key: value for key, value in read_file(path, "The site file").items() if value is not None}
+    site = validate(Site, document, "The site file", "bad_site")
+
+    def beside(relative: Path) -> Path:
+        return path.absolute().parent / relative.expanduser()
+
+    names = ("ca_file", "keys_file", "members_file", "state_dir", "data_dir")
+    paths = {name: beside(value) for name in names if (value := getattr(site, name))}
+    pointer = paths["state_dir"] / DATA_POINTER
+    if data_dir:
+        paths["data_dir"] = data_dir.absolute()
+    elif site.data_dir is None and pointer.is_file():
+        paths["data_dir"] = Path(pointer.read_text())
+    datasets = {
+        name: source.model_copy(update={"path": beside(source.path)})
+        for name, source in site.datasets.items()
+    }
+    return site.model_copy(update={**paths, "datasets": datasets})

@@ -1,0 +1,121 @@
+"""What a site agrees to. Every refusal names the rule that caused it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from leveret_core.errors import RefusedError
+from leveret_core.jobs.orders import Order
+from leveret_core.nn.definitions import module_allowed
+from leveret_core.plain import Settings
+
+EVERYONE = ["*"]
+
+
+class Policy(Settings):
+    """In a list of names, `*` stands for all. Only members whose cards the site holds are ever heard."""
+
+    submitters: list[str] = EVERYONE
+    peers: list[str] = EVERYONE
+    allow_unsigned_jobs: bool = True
+    datasets: list[str] = EVERYONE
+    algorithms: list[str] = EVERYONE
+    custom_modules: list[str] = []
+    allow_unencrypted: bool = False
+    min_key_length: int = Field(2048, ge=0)
+    allow_unprotected_labels: bool = False
+    label_protections: list[str] = EVERYONE
+    max_epsilon: float | None = Field(None, gt=0)
+    min_intersection: int = Field(1, ge=1)
+    max_out_dim: int | None = Field(None, ge=1)
+    scorers: list[str] = EVERYONE
+    max_scored_rows: int | None = Field(None, ge=0)
+    allow_serving: bool = False
+    serving_rows_per_minute: int = Field(60_000, ge=1)
+    require_approval: bool = False
+    approval_hours: float = Field(72, gt=0, le=24 * 90)
+
+    def access_refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
+        """The rules on who may ask `party` for anything at all."""
+        if not allows(self.submitters, order.submitter):
+            yield refusal(party, "submitters", f"does not take jobs from {order.submitter}")
+        if order.proof is None and not self.allow_unsigned_jobs:
+            yield refusal(party, "allow_unsigned_jobs", "takes only signed jobs, as `leveret run` sends them")
+        for peer in order.job.roles:
+            if peer != party and not allows(self.peers, peer):
+                yield refusal(party, "peers", f"does not work with {peer}")
+
+    def refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
+        """Every rule that `order` breaks, as far as that shows before any data is read."""
+        yield from self.access_refusals(party, order)
+        job, protections = order.job, order.job.protections()
+        if not allows(self.algorithms, job.algorithm):
+            yield refusal(party, "algorithms", f"does not run {job.algorithm}")
+        for dataset in order.datasets(party):
+            if not allows(self.datasets, dataset):
+                yield refusal(party, "datasets", f"does not offer the dataset '{dataset}'")
+        for module in sorted(job.custom_modules(party)):
+            if not module_allowed(module, self.custom_modules):
+                yield refusal(party, "custom_modules", f"does not import the module '{module}'")
+        if protections.encryption == "none" and not self.allow_unencrypted:
+            yield refusal(party, "allow_unencrypted", "does not work without encryption")
+        if protections.key_length is not None and protections.key_length < self.min_key_length:
+            yield refusal(party, "min_key_length", f"needs keys of {self.min_key_length} bits or more")
+        if job.roles[party] == "host" and self.max_out_dim and (protections.out_dim or 0) > self.max_out_dim:
+            yield refusal(party, "max_out_dim", f"allows an out_dim of at most {self.max_out_dim}")
+        if order.scores:
+            yield from self._scoring_refusals(party, order)
+        elif party == job.guest:
+            yield from self._label_refusals(party, protections.labels, protections.epsilon)
+
+    def _scoring_refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
+        if not allows(self.scorers, order.submitter):
+            yield refusal(party, "scorers", f"does not let {order.submitter} score with its part")
+        if order.kind == "serve" and party != order.job.guest and not self.allow_serving:
+            yield refusal(party, "allow_serving", "does not answer online scoring")
+
+    def _label_refusals(
+        self, party: str, method: str | None, epsilon: float | None
+    ) -> Iterator[RefusedError]:
+        if method == "none":
+            if not self.allow_unprotected_labels:
+                yield refusal(party, "allow_unprotected_labels", "does not train without label protection")
+        elif method is not None and not allows(self.label_protections, method):
+            yield refusal(party, "label_protections", f"does not accept {method} as label protection")
+        try:
+            self.check_epsilon(party, epsilon)
+        except RefusedError as error:
+            yield error
+
+    def check_epsilon(self, party: str, epsilon: float | None) -> None:
+        """Called again once the classes are counted, since the default epsilon depends on their number."""
+        if epsilon is not None and self.max_epsilon is not None and epsilon > self.max_epsilon:
+            raise refusal(party, "max_epsilon", f"allows an epsilon of at most {self.max_epsilon:g}")
+
+    def check_intersection(self, party: str, rows: int) -> None:
+        if rows < self.min_intersection:
+            raise refusal(party, "min_intersection", f"needs at least {self.min_intersection} shared rows")
+
+    def check_scored_rows(self, party: str, rows: int) -> None:
+        if self.max_scored_rows is not None and rows > self.max_scored_rows:
+            raise refusal(party, "max_scored_rows", f"scores at most {self.max_scored_rows} rows in one job")
+
+
+SIMULATION = Policy(
+    custom_modules=EVERYONE,
+    allow_unencrypted=True,
+    min_key_length=0,
+    allow_unprotected_labels=True,
+    allow_serving=True,
+    serving_rows_per_minute=10**9,
+)
+
+
+def allows(names: list[str], name: str) -> bool:
+    return "*" in names or name in names
+
+
+def refusal(party: str, rule: str, what: str) -> RefusedError:
+    return RefusedError("policy", f"{party} {what} (rule: policy.{rule} in its site file).", party)

@@ -1,0 +1,222 @@
+"""Sealed, chunked, typed messages between the parties of one attempt.
+
+Nothing is sent twice. A lost frame, a lost connection or a silent peer breaks the link, and the parties
+start another attempt from a checkpoint. Frames that are altered, replayed, misaddressed or malformed are
+dropped and counted. Heartbeats come from a thread of their own and carry the number of the last chunk
+sent, so a slow step is not taken for death and a lost last message is still noticed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from leveret_core import limits
+from leveret_core.errors import InputError, LeveretError, ProtocolError, UnreachableError
+from leveret_core.transport.bus import Address, Bus, Delivery
+from leveret_core.transport.handshake import Handshake, Session
+from leveret_core.wire import envelope as frames
+from leveret_core.wire.envelope import BadFrame, Envelope, Kind
+from leveret_core.wire.messages import Expected, Message, decode, encode
+
+HEARTBEAT_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+
+
+class LinkBroken(UnreachableError):
+    """This attempt cannot go on. Another may succeed."""
+
+
+@dataclass
+class _Peer:
+    hello: bytes | None = None
+    sealing: AESGCM | None = None
+    unsealing: AESGCM | None = None
+    sending: threading.RLock = field(default_factory=threading.RLock)
+    chunks_sent: int = 0
+    chunks_received: int = 0
+    beats_sent: int = 0
+    beats_received: int = 0
+    heard_at: float = field(default_factory=time.monotonic)
+    chunks: list[bytes] = field(default_factory=list)
+    inbox: deque[bytes] = field(default_factory=deque)
+    held_bytes: int = 0
+
+
+class Link:
+    """One party's links to `peers`. Construction waits for all their handshakes.
+
+    Different threads may talk to different peers at once. `patience` is how many seconds a peer may go
+    without even a heartbeat while this party waits for it.
+    """
+
+    def __init__(self, bus: Bus, session: Session, peers: Iterable[str], patience: float = 120.0) -> None:
+        self.session = session
+        self.handshake = Handshake(session)
+        self.bytes_sent = 0
+        self.dropped: Counter[str] = Counter()
+        self._bus = bus
+        self._patience = patience
+        self._mailbox = f"job.{session.job}.{session.attempt}"
+        self._peers = {name: _Peer() for name in peers}
+        self._changed = threading.Condition()
+        self._failure: LeveretError | None = None
+        self._closed = threading.Event()
+        bus.open_mailbox(self._mailbox, self._on_delivery)
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        try:
+            for name, peer in self._peers.items():
+                self._wait(name, lambda peer=peer: peer.hello is not None)  # type: ignore[misc]
+        except LeveretError:
+            self.close()
+            raise
+
+    def send(self, to: str, message: Message) -> None:
+        packed = memoryview(encode(message))
+        if len(packed) > limits.MESSAGE_BYTES:
+            raise InputError(
+                "too_large",
+                f"A message of {len(packed) // limits.MIB} MiB is over the limit of "
+                f"{limits.MESSAGE_BYTES // limits.MIB} MiB. Use a smaller batch or model.",
+            )
+        peer = self._peers[to]
+        for start in range(0, len(packed), limits.CHUNK_BYTES):
+            end = start + limits.CHUNK_BYTES
+            with peer.sending:
+                peer.chunks_sent += 1
+                kind = Kind.PART if end < len(packed) else Kind.LAST
+                size = self._post(to, kind, peer.chunks_sent, packed[start:end])
+            with self._changed:
+                self.bytes_sent += size
+
+    def receive(self, sender: str, *expected: type[Expected]) -> Expected:
+        """The next message from `sender`, which must be of one of the `expected` types."""
+        peer = self._peers[sender]
+        with self._changed:
+            self._wait(sender, lambda: bool(peer.inbox))
+            packed = peer.inbox.popleft()
+            peer.held_bytes -= len(packed)
+        return decode(packed, sender, *expected)
+
+    def hello_of(self, peer: str) -> bytes:
+        """A peer's signed ephemeral key, to pass on to parties that have no link to it."""
+        hello = self._peers[peer].hello
+        assert hello is not None
+        return hello
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _wait(self, name: str, ready: Callable[[], bool]) -> None:
+        with self._changed:
+            while not ready():
+                if self._failure:
+                    raise self._failure
+                if self._closed.is_set() or not self._bus.alive:
+                    raise LinkBroken(
+                        "connection_lost", f"{self.session.party} lost its connection to the broker."
+                    )
+                if time.monotonic() - self._peers[name].heard_at > self._patience:
+                    raise LinkBroken("peer_silent", f"{name} has been silent for {self._patience:g} s.", name)
+                self._changed.wait(_POLL_SECONDS)
+
+    def _post(self, to: str, kind: Kind, sequence: int, body: bytes | memoryview) -> int:
+        envelope = Envelope(self.session.job, self.session.attempt, self.session.party, to, kind, sequence)
+        if kind in (Kind.HELLO, Kind.ANSWER):
+            frame = envelope.header() + body
+        else:
+            cipher = self._peers[to].sealing
+            assert cipher is not None
+            frame = frames.seal(envelope, cipher, body)
+        self._bus.send(Address(to, self._mailbox), frame)
+        return len(frame)
+
+    def _beat(self) -> None:
+        """Repeat our hello to peers whose mailbox may not have existed yet, and tell the others we live."""
+        with contextlib.suppress(UnreachableError):
+            while not self._closed.is_set():
+                pause = HEARTBEAT_SECONDS
+                for name, peer in self._peers.items():
+                    with peer.sending:
+                        if peer.hello is None:
+                            pause = _POLL_SECONDS
+                            self._post(name, Kind.HELLO, 0, self.handshake.hello)
+                        else:
+                            peer.beats_sent += 1
+                            self._post(
+                                name, Kind.BEAT, peer.beats_sent, peer.chunks_sent.to_bytes(8, "little")
+                            )
+                self._closed.wait(pause)
+
+    def _on_delivery(self, delivery: Delivery) -> None:
+        try:
+            envelope, body = frames.split(delivery.body)
+            here = (self.session.job, self.session.attempt, self.session.party)
+            if (
+                envelope.job,
+                envelope.attempt,
+                envelope.receiver,
+            ) != here or envelope.sender not in self._peers:
+                raise BadFrame("misaddressed")
+            if envelope.kind in (Kind.HELLO, Kind.ANSWER):
+                self._on_hello(envelope, bytes(body))
+            else:
+                self._on_sealed(envelope, body)
+        except BadFrame as reason:
+            self.dropped[str(reason)] += 1
+        except LeveretError as error:
+            self._failure = self._failure or error
+        with self._changed:
+            self._changed.notify_all()
+
+    def _on_hello(self, envelope: Envelope, hello: bytes) -> None:
+        me, name = self.session.party, envelope.sender
+        peer = self._peers[name]
+        if peer.hello is None:
+            try:
+                peer.sealing = AESGCM(self.handshake.secret(name, hello, f"link from {me}"))
+                peer.unsealing = AESGCM(self.handshake.secret(name, hello, f"link from {name}"))
+            except ProtocolError as error:
+                raise BadFrame(error.code) from None
+        elif hello != peer.hello:
+            raise BadFrame("replayed")
+        with peer.sending:
+            # The peer's mailbox exists now, so this reaches it ahead of anything sealed.
+            if envelope.kind is Kind.HELLO or peer.hello is None:
+                self._post(name, Kind.ANSWER, 0, self.handshake.hello)
+            if peer.hello is None:
+                peer.hello, peer.heard_at = hello, time.monotonic()
+
+    def _on_sealed(self, envelope: Envelope, sealed: memoryview) -> None:
+        name = envelope.sender
+        peer = self._peers[name]
+        if peer.unsealing is None:
+            raise BadFrame("misaddressed")
+        body = frames.unseal(envelope, peer.unsealing, sealed)
+        is_beat = envelope.kind is Kind.BEAT
+        if envelope.sequence <= (peer.beats_received if is_beat else peer.chunks_received):
+            raise BadFrame("replayed")
+        peer.heard_at = time.monotonic()
+        sent_before = int.from_bytes(body, "little") if is_beat else envelope.sequence - 1
+        if sent_before > peer.chunks_received:
+            raise LinkBroken("message_lost", f"A message from {name} was lost on its way.")
+        if is_beat:
+            peer.beats_received = envelope.sequence
+            return
+        with self._changed:
+            if peer.held_bytes + len(body) > limits.MESSAGE_BYTES:
+                raise ProtocolError(
+                    "too_large", f"{name} sent more at once than the limit on messages.", name
+                )
+            peer.chunks_received += 1
+            peer.held_bytes += len(body)
+            peer.chunks.append(body)
+            if envelope.kind is Kind.LAST:
+                peer.inbox.append(b"".join(peer.chunks))
+                peer.chunks.clear()

@@ -1,0 +1,91 @@
+"""Trees of plain values, arrays and tensors as msgpack.
+
+An array or tensor is an extension: two bytes of header length, a msgpack header `[dtype, shape]`, and
+the raw little-endian elements. Decoding builds only such data, never objects of the sender's choosing.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any
+
+import msgpack
+import numpy as np
+from pydantic import BaseModel
+
+from leveret_core.errors import ProtocolError
+
+_ARRAY, _TENSOR = 1, 2
+_ARRAY_KINDS = "biufc"
+_MAX_DIMENSIONS = 32
+
+
+def pack(tree: object) -> bytes:
+    """Encode dicts, lists, text, bytes, numbers, arrays, tensors and models. Tuples come back as lists."""
+    packed: bytes = msgpack.packb(tree, default=_extend)
+    return packed
+
+
+def unpack(packed: bytes | bytearray) -> Any:
+    try:
+        return msgpack.unpackb(packed, ext_hook=_restore, strict_map_key=False)
+    except (ValueError, TypeError, RuntimeError, OverflowError, msgpack.UnpackException):
+        raise ProtocolError("malformed_message", "A message is not valid msgpack with tensors.") from None
+
+
+def _extend(value: Any) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+        little = value.astype(value.dtype.newbyteorder("<"), order="C", copy=False)
+        return _extension(_ARRAY, little.dtype.name, little.shape, little.reshape(-1).view(np.uint8))
+    if isinstance(value, BaseModel):
+        return dict(value)
+    # Only a process that has imported torch can hold a tensor.
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        dense = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
+        flat = torch.empty(dense.numel(), dtype=dense.dtype)
+        flat.view(dense.shape).copy_(dense)
+        name = str(value.dtype).removeprefix("torch.")
+        return _extension(_TENSOR, name, tuple(value.shape), flat.view(torch.uint8).numpy())
+    raise TypeError(f"A {type(value).__name__} cannot be sent or stored.")
+
+
+def _extension(code: int, dtype: str, shape: tuple[int, ...], raw: np.ndarray) -> object:
+    header = msgpack.packb([dtype, shape])
+    return msgpack.ExtType(code, b"".join((len(header).to_bytes(2, "little"), header, raw.data)))
+
+
+def _restore(code: int, data: bytes) -> object:
+    start = 2 + int.from_bytes(data[:2], "little")
+    name, shape = msgpack.unpackb(data[2:start])
+    if not (isinstance(name, str) and name.isidentifier() and isinstance(shape, list)):
+        raise ValueError("bad header")
+    if len(shape) > _MAX_DIMENSIONS or not all(type(size) is int and size >= 0 for size in shape):
+        raise ValueError("bad shape")
+    raw = np.frombuffer(data, np.uint8, offset=start)
+    if name == "bool" and raw.max(initial=0) > 1:
+        raise ValueError("bad truth value")
+    if code == _ARRAY:
+        dtype = np.dtype(name) if name in np.sctypeDict else None
+        if dtype is None or dtype.kind not in _ARRAY_KINDS:
+            raise ValueError("bad dtype")
+        return raw.view(dtype.newbyteorder("<")).reshape(shape).astype(dtype)
+    if code == _TENSOR:
+        return _restore_tensor(name, shape, raw)
+    raise ValueError("unknown extension")
+
+
+def _restore_tensor(name: str, shape: list[int], raw: np.ndarray) -> object:
+    import torch
+
+    dtype = vars(torch).get(name)
+    # A quantised tensor is more than its bytes: it needs a scale.
+    if not isinstance(dtype, torch.dtype) or name.startswith("q"):
+        raise ValueError("bad dtype")
+    if math.prod(shape) * dtype.itemsize != raw.size:
+        raise ValueError("bad size")
+    flat = torch.empty(math.prod(shape), dtype=dtype)
+    flat.view(torch.uint8).numpy()[:] = raw
+    return flat.view(shape)

@@ -1,0 +1,45 @@
+"""The base of every message between parties."""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from leveret_core.errors import ProtocolError
+from leveret_core.wire import codec
+
+
+class Message(BaseModel):
+    """A frozen, validated message. Each subclass says in its docstring what its receiver learns.
+
+    Fields may be plain values, `np.ndarray`, `torch.Tensor`, other models, or lists and dicts of these.
+    The class name identifies the type on the wire.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+
+Expected = TypeVar("Expected", bound=Message)
+
+
+def encode(message: Message) -> bytes:
+    return codec.pack([type(message).__name__, message])
+
+
+def decode(packed: bytes | bytearray, sender: str, *expected: type[Expected]) -> Expected:
+    """The message in `packed`, which must be of one of the `expected` types."""
+    wanted = " or ".join(kind.__name__ for kind in expected)
+    try:
+        match codec.unpack(packed):
+            case [str(name), dict(fields)]:
+                for kind in expected:
+                    if kind.__name__ == name:
+                        return kind.model_validate(fields)
+    except (ValidationError, ProtocolError):
+        pass
+    raise ProtocolError(
+        "unexpected_message",
+        f"{sender} did not send the valid {wanted} that was due. Check that all parties run the same release.",
+        party=sender,
+    )
