@@ -1,0 +1,165 @@
+"""What both parties agree on about a shared layer, and the fixed-point scales that follow from it.
+
+Shares cannot be truncated, so the scales must multiply out: the weights carry the fraction bits of `a`
+and of `lr·d` together, and `z` carries those of `a` and of the weights.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from leveret_core import limits
+from leveret_core.crypto import lattice_plan, paillier_plan
+from leveret_core.crypto.cipher import Product
+from leveret_core.crypto.lattice_plan import PLAIN_BITS
+from leveret_core.crypto.ring import Ring
+from leveret_core.errors import InputError
+
+MAGNITUDE_BITS = 6
+MAGNITUDE = 1 << MAGNITUDE_BITS
+"""Operands and results stay below this."""
+
+_WHOLE_BITS = MAGNITUDE_BITS + 3  # A sign, and room to see that a result has passed the limit.
+_DEFAULT_PRECISION = 13
+_UPDATE_BITS = 24
+_MAX_PRECISION = {"lattice": (PLAIN_BITS - _WHOLE_BITS) // 3, "paillier": 63}
+_LEAST_LATTICE_MARGIN = 30
+_STEP_BYTES = limits.MESSAGE_BYTES // 2
+
+
+@dataclass(frozen=True)
+class LayerSettings:
+    """A layer from the host's `width` outputs to `out_dim`. Both parties build the same settings.
+
+    `batch_rows` and `link_mbps` only tune the packing. `precision` is the number of fraction bits kept of
+    the host's output and of the gradient.
+    """
+
+    method: Literal["lattice", "paillier"]
+    width: int
+    out_dim: int
+    batch_rows: int
+    key_length: int = 2048
+    precision: int | None = None
+    link_mbps: float | None = None
+
+    @property
+    def operand_bits(self) -> int:
+        """Fraction bits of `a`, and of `d` once its largest entry is scaled to 1."""
+        return _DEFAULT_PRECISION if self.precision is None else self.precision
+
+    @property
+    def update_bits(self) -> int:
+        """Fraction bits of `lr·d`."""
+        if self.method == "lattice":
+            return min(_UPDATE_BITS, PLAIN_BITS - _WHOLE_BITS - 2 * self.operand_bits)
+        return max(_UPDATE_BITS, self.operand_bits)
+
+    @property
+    def weight_bits(self) -> int:
+        return self.operand_bits + self.update_bits
+
+    @property
+    def result_bits(self) -> int:
+        return self.operand_bits + self.weight_bits
+
+    @property
+    def ring(self) -> Ring:
+        return Ring(PLAIN_BITS if self.method == "lattice" else self.result_bits + _WHOLE_BITS)
+
+    @property
+    def output(self) -> Product:
+        """`a @ [Wg]`."""
+        clear_bits = self.operand_bits + MAGNITUDE_BITS
+        return Product(self.batch_rows, self.width, self.out_dim, clear_bits, self.ring.bits - 1)
+
+    @property
+    def gradient(self) -> Product:
+        """`d @ [Whᵀ]`."""
+        return Product(self.batch_rows, self.out_dim, self.width, self.operand_bits, self.ring.bits - 1)
+
+    def update(self, rows: int) -> Product:
+        """`(lr·d)ᵀ @ [a]`."""
+        bits = self.update_bits + MAGNITUDE_BITS, self.operand_bits + MAGNITUDE_BITS
+        return Product(self.out_dim, rows, self.width, *bits)
+
+    @property
+    def step(self) -> tuple[Product, Product, Product]:
+        """The three products of a step on a full batch."""
+        return self.output, self.gradient, self.update(self.batch_rows)
+
+
+def check_settings(settings: LayerSettings) -> None:
+    """Refuse a layer that its cipher cannot compute exactly, privately and within a message."""
+    if min(settings.width, settings.out_dim, settings.batch_rows) < 1:
+        raise InputError("bad_layer", "The interactive layer's widths and batch_size must be 1 or more.")
+    most = _MAX_PRECISION[settings.method]
+    if not 0 <= settings.operand_bits <= most:
+        other = f" The paillier cipher holds {_MAX_PRECISION['paillier']}." * (settings.method == "lattice")
+        raise InputError(
+            "bad_precision",
+            f"floating_point_precision is {settings.precision}, but the {settings.method} cipher holds 0 to "
+            f"{most} bits. Leave it out, or choose a value in that range.{other}",
+        )
+    if settings.method == "paillier":
+        _check_key_length(settings)
+    layer = (
+        f"A batch of {settings.batch_rows:,} rows through a layer of {settings.width} by {settings.out_dim}"
+    )
+    if (size := step_bytes(settings)) > _STEP_BYTES:
+        raise InputError(
+            "layer_too_large",
+            f"{layer} needs {size // limits.MIB:,} MiB of ciphertext a step, and the limit is "
+            f"{_STEP_BYTES // limits.MIB:,} MiB. Lower batch_size, or narrow the layer.",
+        )
+    if settings.method == "lattice" and (margin := privacy_margin(settings)) < _LEAST_LATTICE_MARGIN:
+        raise InputError(
+            "layer_too_large",
+            f"{layer} leaves the lattice cipher a privacy margin of {int(margin)} bits, and it needs "
+            f"{_LEAST_LATTICE_MARGIN}. Lower batch_size, or narrow the layer.",
+        )
+
+
+def _check_key_length(settings: LayerSettings) -> None:
+    lengths = paillier_plan.KEY_LENGTHS
+    least = max(
+        lengths[0], *(paillier_plan.least_key_length(each, settings.ring.bits) for each in settings.step)
+    )
+    if not least <= settings.key_length <= lengths[-1]:
+        raise InputError(
+            "bad_key_length",
+            f"key_length is {settings.key_length}, but this layer and floating_point_precision need "
+            f"{least} to {lengths[-1]} bits. Use 2048.",
+        )
+
+
+def step_bytes(settings: LayerSettings) -> int:
+    """The ciphertext that one step on a full batch sends, in both directions together."""
+    if settings.method == "lattice":
+        return sum(
+            lattice_plan.choose_tiles(each, settings.link_mbps).traffic(each) for each in settings.step
+        )
+    count = sum(
+        packing.operands(product) + packing.results(product, product.rows)
+        for product, packing in _packings(settings)
+    )
+    return count * paillier_plan.ciphertext_bytes(settings.key_length)
+
+
+def privacy_margin(settings: LayerSettings) -> float:
+    """m such that all of a step's results are within 2**-m of ones made without their clear operands."""
+    if settings.method == "lattice":
+        leaks = [lattice_plan.leak(product, settings.link_mbps) for product in settings.step]
+    else:
+        leaks = [
+            product.rows * product.columns * paillier_plan.leak(packing, settings.ring.bits)
+            for product, packing in _packings(settings)
+        ]
+    return -math.log2(sum(leaks))
+
+
+def _packings(settings: LayerSettings) -> list[tuple[Product, paillier_plan.Packing]]:
+    bits, key_length = settings.ring.bits, settings.key_length
+    return [(product, paillier_plan.choose_packing(product, bits, key_length)) for product in settings.step]

@@ -1,0 +1,230 @@
+"""A linear layer whose weights exist only as two additive shares, W = Wg + Wh, one at each party.
+
+Each party has its own key; [x]g is x under the guest's. With `a` the host's output and `d` the gradient at
+z = aW, a step is one round trip:
+
+    host to guest   [a·Wg + a·Wh]g, [a]h, [Wh]h          the guest reads z, and takes R from Wg
+    guest to host   [d·Whᵀ + d·Wgᵀ]h, [R − lr·aᵀd]h, [Wg]g   the host reads its gradient, and adds to Wh
+
+Keys and masks are fresh and cancel exactly. Only rounding and the noise on results come from the caller's
+generator, so the same W and generator give the same bits. Nothing here does any I/O.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leveret_core.crypto.cipher import Cipher, Integers, Payload, malformed
+from leveret_core.crypto.lattice import LatticeCipher
+from leveret_core.crypto.layer_settings import MAGNITUDE, LayerSettings, check_settings, privacy_margin
+from leveret_core.crypto.paillier import PaillierCipher
+from leveret_core.errors import InputError, LeveretError
+
+__all__ = [
+    "GuestLayer",
+    "HostLayer",
+    "LayerSettings",
+    "Payload",
+    "Share",
+    "check_settings",
+    "new_share",
+    "open_shares",
+    "privacy_margin",
+]
+
+Floats = NDArray[np.floating[Any]]
+Share = NDArray[np.int64]
+"""width × out_dim × digits: one party's share of the weights."""
+
+_MAX_EXPONENT = 200
+_SLOW_DOWN = "Scale the columns and the label, or lower the learning rates."
+
+
+def new_share(settings: LayerSettings, weights: Floats) -> Share:
+    """Encode one party's private starting weights. The layer starts from the sum of both parties'."""
+    _expect_shape(weights, settings.width, settings.out_dim)
+    bounded = _bounded(weights, "A starting weight of the interactive layer", "Use a smaller initializer.")
+    return settings.ring.to_limbs(settings.ring.integers(np.rint(np.ldexp(bounded, settings.weight_bits))))
+
+
+def open_shares(settings: LayerSettings, guest_share: Share, host_share: Share) -> NDArray[np.float64]:
+    """The weights. No party of a job can compute this."""
+    ring = settings.ring
+    total = ring.centre(ring.from_limbs(guest_share) + ring.from_limbs(host_share))
+    return np.ldexp(total.astype(np.float64), -settings.weight_bits)
+
+
+class _Side:
+    def __init__(self, settings: LayerSettings, share: Share) -> None:
+        check_settings(settings)
+        if share.dtype != np.int64 or share.shape != (settings.width, settings.out_dim, settings.ring.limbs):
+            raise InputError(
+                "bad_share",
+                "The stored share of the interactive layer does not fit this layer. Use the widths, cipher "
+                "and floating_point_precision that it was trained with.",
+            )
+        self._settings = settings
+        self._ring = settings.ring
+        self._weights = self._ring.from_limbs(share)
+        self._cipher: Cipher = (
+            LatticeCipher(settings.link_mbps)
+            if settings.method == "lattice"
+            else PaillierCipher(self._ring, settings.key_length)
+        )
+
+    @property
+    def share(self) -> Share:
+        return self._ring.to_limbs(self._weights)
+
+    def _noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Integers:
+        """Half a unit of an operand's last place, without which an exact product could be factored."""
+        return self._ring.integers(np.floor(np.ldexp(rng.random(shape) - 0.5, self._settings.weight_bits)))
+
+    def _read(self, residues: Integers, what: str) -> NDArray[np.float64]:
+        values = np.ldexp(self._ring.centre(residues).astype(np.float64), -self._settings.result_bits)
+        return _bounded(values, what, _SLOW_DOWN)
+
+
+class GuestLayer(_Side):
+    """The party that learns `z`, and supplies the gradient."""
+
+    _pending: tuple[int, list[bytes], list[bytes]] | None = None
+
+    def opening(self) -> Payload:
+        return {"key": self._cipher.public_key(), "share": self._encrypted_share()}
+
+    def open(self, payload: Payload) -> None:
+        (key,) = _fields(payload, "key")
+        self._cipher.meet(key)
+
+    def forward(self, payload: Payload, rows: int) -> NDArray[np.float64]:
+        settings, self._pending = self._settings, None
+        if isinstance(payload, dict) and len(payload) == 1:
+            (output,) = _fields(payload, "output")
+        else:
+            output, inputs, share = _fields(payload, "output", "inputs", "share")
+            inputs = self._cipher.check(inputs, settings.update(rows))
+            self._pending = rows, inputs, self._cipher.check(share, settings.gradient)
+        return self._read(
+            self._cipher.decrypt(output, rows, settings.output), "The interactive layer's output"
+        )
+
+    def backward(self, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
+        if self._pending is None:
+            raise malformed("no training batch for this gradient")
+        settings, ring = self._settings, self._ring
+        rows, inputs, host_share = self._pending
+        _expect_shape(d, rows, settings.out_dim)
+        d = np.asarray(d, np.float64)
+        what = "The gradient at the interactive layer, times interactive_layer_lr,"
+        with np.errstate(invalid="ignore", over="ignore"):
+            step = np.ldexp(_bounded(lr * d, what, _SLOW_DOWN), settings.update_bits)
+        # Plain rounding would turn most of a large batch's small entries to zero.
+        step = ring.integers(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)))
+        exponent = max(math.frexp(np.abs(d).max())[1], -_MAX_EXPONENT)
+        if exponent > _MAX_EXPONENT:
+            raise _overflow("The gradient at the interactive layer", _SLOW_DOWN)
+        scaled = ring.integers(np.rint(np.ldexp(d, settings.operand_bits - exponent)))
+
+        own_part = scaled @ self._weights.T + self._noise((rows, settings.width), rng)
+        gradient = self._cipher.multiply(scaled, host_share, own_part, settings.gradient)
+        mask = ring.uniform((settings.out_dim, settings.width))
+        update = self._cipher.multiply(-step.T, inputs, mask, settings.update(rows))
+        self._weights, self._pending = ring.centre(self._weights - mask.T), None
+        return {
+            "gradient": gradient,
+            "exponent": exponent,
+            "update": update,
+            "share": self._encrypted_share(),
+        }
+
+    def prepare(self) -> None:
+        """Do the part of the next `backward` that needs no operand. Call it while the host computes."""
+        output, gradient, update = self._settings.step
+        self._cipher.prepare([output], [gradient, update])
+
+    def _encrypted_share(self) -> list[bytes]:
+        return self._cipher.encrypt(self._weights, self._settings.output)
+
+
+class HostLayer(_Side):
+    """The party that supplies `a`, and learns its gradient."""
+
+    _pending_rows: int | None = None
+
+    def opening(self) -> Payload:
+        return {"key": self._cipher.public_key()}
+
+    def open(self, payload: Payload) -> None:
+        key, share = _fields(payload, "key", "share")
+        self._cipher.meet(key)
+        self._guest_share = self._cipher.check(share, self._settings.output)
+
+    def forward(self, a: Floats, rng: np.random.Generator, train: bool) -> Payload:
+        settings, rows = self._settings, len(a)
+        _expect_shape(a, rows, settings.width)
+        remedy = (
+            "Scale the host's columns, end its bottom in Tanh or a normalisation, or lower the learning rate."
+        )
+        bounded = _bounded(a, "The host's bottom output", remedy)
+        scaled = self._ring.integers(np.rint(np.ldexp(bounded, settings.operand_bits)))
+        own_part = scaled @ self._weights + self._noise((rows, settings.out_dim), rng)
+        payload = {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
+        if train:
+            payload["inputs"] = self._cipher.encrypt(scaled, settings.update(rows))
+            payload["share"] = self._cipher.encrypt(self._weights.T, settings.gradient)
+        self._pending_rows = rows if train else None
+        return payload
+
+    def backward(self, payload: Payload) -> NDArray[np.float64]:
+        settings, rows = self._settings, self._pending_rows
+        if rows is None:
+            raise malformed("a gradient for no training batch")
+        gradient, exponent, update, share = _fields(payload, "gradient", "exponent", "update", "share")
+        if type(exponent) is not int or abs(exponent) > _MAX_EXPONENT:
+            raise malformed("a gradient with an impossible scale")
+        share = self._cipher.check(share, settings.output)
+        change = self._cipher.decrypt(update, settings.out_dim, settings.update(rows))
+        scaled = self._read(
+            self._cipher.decrypt(gradient, rows, settings.gradient), "The host's scaled gradient"
+        )
+        self._weights = self._ring.centre(self._weights + change.T)
+        self._guest_share, self._pending_rows = share, None
+        return np.ldexp(scaled, exponent)
+
+    def prepare(self) -> None:
+        """Do the part of the next `forward` that needs no operand. Call it while the guest computes."""
+        output, gradient, update = self._settings.step
+        self._cipher.prepare([gradient, update], [output])
+
+
+def _fields(payload: object, *names: str) -> list[Any]:
+    if not isinstance(payload, dict) or payload.keys() != set(names):
+        raise malformed("a message of the interactive layer with the wrong fields")
+    return [payload[name] for name in names]
+
+
+def _expect_shape(matrix: Floats, rows: int, columns: int) -> None:
+    if matrix.shape != (rows, columns) or rows < 1:
+        raise InputError(
+            "bad_layer",
+            f"The interactive layer needs {max(rows, 1)} by {columns} values, but got the shape "
+            f"{matrix.shape}. Make the networks' widths fit it.",
+        )
+
+
+def _bounded(values: Floats, what: str, remedy: str) -> NDArray[np.float64]:
+    if not np.abs(values).max() < MAGNITUDE:
+        raise _overflow(what, remedy)
+    return np.asarray(values, np.float64)
+
+
+def _overflow(what: str, remedy: str) -> LeveretError:
+    return LeveretError(
+        "overflow",
+        f"{what} reached {MAGNITUDE} or is not a number, which the encrypted layer cannot hold. {remedy}",
+    )
