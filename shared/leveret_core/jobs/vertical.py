@@ -2,8 +2,213 @@
 
 from __future__ import annotations
 
-from leveret_core.jobs.base import Job
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+
+from leveret_core import limits
+from leveret_core.errors import InputError
+from leveret_core.jobs.base import Job, Protections
+from leveret_core.jobs.params import BatchSize, CommonParams, Seed
+from leveret_core.nn.definitions import Network, check_network, custom_modules
+from leveret_core.plain import Settings
+
+_AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
+
+LabelMethod = Literal["decoy", "coae", "none"]
+
+
+class Interactive(Settings):
+    """dropout(activation(the guest's linear map + the sum of the hosts' linear maps))."""
+
+    layer: Literal["InteractiveLayer"] = "InteractiveLayer"
+    out_dim: int = Field(ge=1, le=limits.INTERACTIVE_WIDTH)
+    activation: Annotated[Literal["relu", "tanh", "sigmoid", "none"] | None, _AnyCase] = "relu"
+    dropout: float | None = Field(None, ge=0, lt=1, description="The probability of dropping a value.")
+    guest_dim: PositiveInt | None = Field(None, description="Checked if given; inferred otherwise.")
+    host_dim: PositiveInt | list[PositiveInt | None] | None = Field(
+        None, description="For all hosts, or each."
+    )
+    host_num: PositiveInt | None = None
+    guest_bias: bool = True
+    host_bias: bool = True
+    need_guest: bool = Field(True, description="If false, the guest brings labels only.")
+    initializer: dict[str, Any] | None = None
+
+
+class EncryptParam(Settings):
+    method: Annotated[Literal["lattice", "paillier", "none"], _AnyCase] = "lattice"
+    key_length: PositiveInt = Field(2048, description="Bits of a Paillier key.")
+
+
+class LabelProtection(Settings):
+    method: Annotated[LabelMethod, _AnyCase] = "decoy"
+    epsilon: float | None = Field(
+        None, ge=0.01, le=50, description="For decoys; lower hides more. By default 1 for two classes."
+    )
+    bounds: tuple[float, float] | None = Field(
+        None, description="For a regression's decoys: the label's range. By default that of the guest's file."
+    )
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if self.bounds and self.bounds[0] >= self.bounds[1]:
+            raise ValueError("'bounds' must be [lowest, highest]")
+        return self
+
+
+class SelectorParam(Settings):
+    method: Literal["relative"] | None = None
+    selective_size: int = Field(1024, ge=2, le=1_000_000, description="How many recent losses rank a row.")
+    beta: float = Field(1, gt=0, description="A row of rank q is kept with probability q^(1/beta).")
+    min_prob: float = Field(0, ge=0, lt=1, description="A row ranked below this is never kept.")
+    random_state: Seed | None = None
+
+
+class CoaeParam(Settings):
+    enable: bool = False
+    epoch: int = Field(50, ge=1, le=10_000)
+    lr: float = Field(0.001, gt=0)
+    lambda1: float = Field(1.0, ge=0)
+    lambda2: float = Field(2.0, ge=0)
+    verbose: bool = False
+
+
+class VerticalParams(CommonParams):
+    task_type: Annotated[Literal["classification", "regression"], _AnyCase] = "classification"
+    epochs: int = Field(10, ge=1, le=limits.EPOCHS)
+    batch_size: BatchSize = 256
+    shuffle: Literal["each_epoch", "once"] = Field("each_epoch", description="`once` is FATE's fixed order.")
+    early_stop: Literal["diff", "none"] | None = "diff"
+    tol: float = Field(1e-5, ge=0, description="Stop when two epochs' losses differ by less.")
+    interactive_layer_lr: float = Field(0.1, ge=0, description="The interactive layer's rate of plain SGD.")
+    seed: Seed = 100
+    encrypt_param: EncryptParam = Field(default_factory=EncryptParam)
+    floating_point_precision: int | None = Field(
+        None, ge=0, le=63, description="Fraction bits that the encrypted layer keeps; by default 13."
+    )
+    label_protection: LabelProtection | None = Field(None, description="Decoys by default, for classes.")
+    selector_param: SelectorParam = Field(default_factory=SelectorParam)
+    coae_param: CoaeParam = Field(default_factory=CoaeParam)
+    dataset: dict[str, Any] | None = Field(None, description="How rows are shaped, as FATE's DatasetParam.")
+    baseline: bool = Field(False, description="Also train on the guest's columns alone, for comparison.")
+
+    @model_validator(mode="after")
+    def _protection_fits_the_task(self) -> Self:
+        if self.coae_param.enable and self.label_method != "coae":
+            raise ValueError("'coae_param' is enabled, but 'label_protection' names another method. Keep one")
+        regression = self.task_type == "regression"
+        if regression and self.label_method == "coae":
+            raise ValueError("coae protects classes only. For a regression, use the method 'decoy'")
+        if not regression and self.label_protection and self.label_protection.bounds:
+            raise ValueError("'label_protection.bounds' is for a regression. Leave it out")
+        return self
+
+    @property
+    def label_method(self) -> LabelMethod | None:
+        """None where the job neither names a method nor gets one by default."""
+        if self.label_protection:
+            return self.label_protection.method
+        if self.coae_param.enable:
+            return "coae"
+        return "decoy" if self.task_type == "classification" else None
 
 
 class VerticalJob(Job):
-    pass
+    algorithm: Literal["hetero_nn"]
+    interactive: Interactive
+    top: Network
+    loss: dict[str, Any]
+    optimizer: dict[str, Any] = {"optimizer": "Adam", "lr": 0.01}
+    params: VerticalParams = Field(default_factory=VerticalParams)
+
+    @field_validator("interactive", mode="before")
+    @classmethod
+    def _takes_a_network_of_one_layer(cls, given: Any) -> Any:
+        members = list(given.values()) if isinstance(given, dict) else given
+        lone = members[0] if isinstance(members, list) and len(members) == 1 else None
+        return lone if isinstance(lone, dict) and "out_dim" in lone else given
+
+    @model_validator(mode="after")
+    def _parties_fit_their_roles(self) -> Self:
+        guest = self.parties[self.guest]
+        if self.named("arbiter"):
+            raise ValueError("a vertical job has no arbiter. Remove that party")
+        if guest.label is None:
+            raise ValueError(f"the guest '{self.guest}' needs a 'label'")
+        if guest.features and guest.bottom is None:
+            raise ValueError(f"the guest '{self.guest}' lists 'features', so it needs a 'bottom'")
+        for name in self.hosts:
+            host = self.parties[name]
+            if host.bottom is None:
+                raise ValueError(f"the host '{name}' needs a 'bottom'")
+            if host.label is not None:
+                raise ValueError(
+                    f"only the guest has a 'label'. To leave a column of '{name}' out, list 'features'"
+                )
+            if host.validation and not guest.validation:
+                raise ValueError(f"'{name}' has a 'validate' dataset, so the guest needs one too")
+            own, theirs = (1 if isinstance(party.id, str) else len(party.id) for party in (guest, host))
+            if own != theirs:
+                raise ValueError(
+                    f"'{self.guest}' identifies a row by {own} 'id' columns and '{name}' by {theirs}, so no id "
+                    "could match. List the same kinds of column, in the same order"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _settings_fit_each_other(self) -> Self:
+        hosts, widths = len(self.hosts), self.interactive.host_dim
+        if self.interactive.host_num not in (None, hosts) or (
+            isinstance(widths, list) and len(widths) != hosts
+        ):
+            raise ValueError(f"'interactive.host_num' and 'host_dim' must fit the job's {hosts} hosts")
+        named = self.parties[self.guest].validation is not None
+        if named and self.validation_fraction:
+            raise ValueError("give either 'validation_fraction' or a 'validate' dataset, not both")
+        if self.params.validation.early_stopping_rounds and not (named or self.validation_fraction):
+            raise ValueError("'early_stopping_rounds' needs 'validation_fraction' or a 'validate' dataset")
+        if self.params.baseline and self.bottom(self.guest) is None:
+            raise ValueError("'baseline' trains on the guest's own columns, so the guest needs a 'bottom'")
+        try:
+            check_network(self.top, "top")
+            for name in self.parties:
+                if (bottom := self.bottom(name)) is not None:
+                    check_network(bottom, f"{name}'s bottom")
+                self.custom_modules(name)
+        except InputError as error:
+            raise ValueError(error.message) from None
+        return self
+
+    @property
+    def seed(self) -> int:
+        return self.params.seed
+
+    def bottom(self, party: str) -> Network | None:
+        """A party's own network. A guest that brings labels only has none."""
+        unused = party == self.guest and not self.interactive.need_guest
+        return None if unused else self.parties[party].bottom
+
+    def stated_width(self, party: str) -> int | None:
+        """The width that `interactive` expects of a party's bottom, if it says."""
+        if party == self.guest:
+            return self.interactive.guest_dim
+        widths = self.interactive.host_dim
+        return widths[self.hosts.index(party)] if isinstance(widths, list) else widths
+
+    def protections(self) -> Protections:
+        cipher, labels, asked = (
+            self.params.encrypt_param,
+            self.params.label_method,
+            self.params.label_protection,
+        )
+        return Protections(
+            encryption=cipher.method,
+            key_length=cipher.key_length if cipher.method == "paillier" else None,
+            labels=labels,
+            epsilon=asked.epsilon if asked and labels == "decoy" else None,
+            out_dim=self.interactive.out_dim,
+        )
+
+    def custom_modules(self, party: str) -> set[str]:
+        return custom_modules(self.bottom(party), *([self.top, self.loss] if party == self.guest else []))
