@@ -24,7 +24,7 @@ class Product:
     """The public shape of `clear (rows × inner) @ encrypted (inner × columns)`, which fixes its packing.
 
     `rows` is what the packing is tuned for; a clear matrix may have any number. A clear entry is at most
-    2**clear_bits in magnitude. So is an encrypted one 2**secret_bits.
+    2**clear_bits in magnitude, and an encrypted one at most 2**secret_bits.
     """
 
     rows: int

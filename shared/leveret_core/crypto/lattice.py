@@ -1,10 +1,10 @@
 """The lattice cipher: Microsoft SEAL's BFV, with matrices packed into coefficients.
 
-SEAL makes every key and every encryption, and does all arithmetic on ciphertexts. Around it:
+SEAL draws every key and every error, and does the arithmetic on polynomials. Around it:
 
-- An operand travels in NTT form, and its uniform half as a seed. The binding cannot write SEAL's seeded
-  form, so the owner moves a finished ciphertext onto a seeded mask, which keeps its message and its error.
-- A clear tile is a polynomial in X**columns, so its NTT is a short one with each value repeated.
+- An operand is an encryption of zero, which can be made ahead, plus the scaled message. It travels in NTT
+  form, with its uniform mask as a seed. The binding cannot write SEAL's seeded form, so the owner moves
+  SEAL's encryption of zero onto a seeded mask, which keeps its error.
 - A result gets a fresh public-key encryption of zero, loses its last prime, and is flooded with noise. Of
   its body only the coefficients that hold results are sent; the others would tell of the clear matrix.
 """
@@ -13,17 +13,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 import numpy as np
 import seal
 
-from leveret_core.crypto.cipher import Integers, Product, blobs
+from leveret_core.crypto import lattice_ntt
+from leveret_core.crypto.cipher import Integers, Product, blobs, malformed
 from leveret_core.crypto.lattice_plan import (
     DEGREE,
     FLOOD_BITS,
     OPERAND_BYTES,
     PLAIN_BITS,
+    POLYNOMIAL_BYTES,
     PRIME_BITS,
     RESULT_BYTES_EACH,
     SEED_BYTES,
@@ -35,9 +36,7 @@ from leveret_core.crypto.seal_arrays import SealObject, Words, cipher_words, con
 
 _PRIMES = len(PRIME_BITS)
 _RESULT_PRIMES = _PRIMES - 1
-_KEY_BYTES = 2 * DEGREE * (6 + 6 + 8 + 8)
 _PLAIN_MASK = (1 << PLAIN_BITS) - 1
-_CLEAR_BITS = 47  # Above every clear entry and below every prime, where SEAL's lift to the primes is fast.
 _HELD = 64  # Ciphertexts kept at once, as running sums or in stock: 25 MB.
 
 
@@ -48,19 +47,24 @@ class LatticeCipher:
         self._raw = context(DEGREE, None)
         self._keys = seal.KeyGenerator(self._bfv.seal)
         secret = self._keys.secret_key()
-        self._encryptor = seal.Encryptor(self._bfv.seal, secret)
+        raw_secret = self._raw.secret_key(secret)
         self._decryptor = seal.Decryptor(self._bfv.seal, secret)
-        self._raw_decryptor = seal.Decryptor(self._raw.seal, self._raw.secret_key(secret))
-        self._own_zeros: list[SealObject] = []
+        self._raw_encryptor = seal.Encryptor(self._raw.seal, raw_secret)
+        self._raw_decryptor = seal.Decryptor(self._raw.seal, raw_secret)
+        self._raw_zero = self._raw.plaintext(np.zeros((_PRIMES, DEGREE), np.int64))
+        self._own_zeros: list[tuple[bytes, Words]] = []
         self._peer_zeros: list[SealObject] = []
 
     def public_key(self) -> bytes:
-        return pack(np.hstack(list(cipher_words(self._keys.create_public_key()))))
+        return pack(np.hstack(list(cipher_words(self._keys.create_public_key())[:, :_PRIMES])))
 
     def meet(self, public_key: bytes) -> None:
-        words = unpack(blobs([public_key], [_KEY_BYTES])[0], _PRIMES + 1, 2 * DEGREE)
-        self._peer = seal.Encryptor(self._bfv.seal, self._bfv.public_key(*np.hsplit(words, 2)))
-        self._peer_zeros.clear()
+        words = unpack(blobs([public_key], [2 * POLYNOMIAL_BYTES])[0], _PRIMES, 2 * DEGREE)
+        keyed = context(DEGREE, PLAIN_BITS, spare_prime=False)
+        self._peer = seal.Encryptor(keyed.seal, keyed.public_key(*np.hsplit(words, 2)))
+        self._peer_zeros = [self._peer_zero()]
+        if self._peer_zeros[0].is_transparent():
+            raise malformed("a public key that hides nothing")
 
     def prepare(self, to_encrypt: Sequence[Product], to_multiply: Sequence[Product]) -> None:
         operands = sum(self._tiles(product).operands(product) for product in to_encrypt)
@@ -68,15 +72,20 @@ class LatticeCipher:
         while len(self._own_zeros) < min(operands, _HELD):
             self._own_zeros.append(self._own_zero())
         while len(self._peer_zeros) < min(results, _HELD):
-            self._peer_zeros.append(self._peer.encrypt_zero())
+            self._peer_zeros.append(self._peer_zero())
 
     def encrypt(self, matrix: Integers, product: Product) -> list[bytes]:
         tiles = self._tiles(product)
-        return [
-            self._encrypt_tile(matrix[inner, columns], tiles)
+        parts = [
+            matrix[inner, columns]
             for columns in _cut(product.columns, tiles.columns)
             for inner in _cut(product.inner, tiles.inner)
         ]
+        operands = []
+        for message in lattice_ntt.messages(parts, tiles):
+            seed, zero = self._own_zeros.pop() if self._own_zeros else self._own_zero()
+            operands.append(seed + pack(_lifted(zero + message - _prime_column(_PRIMES))))
+        return operands
 
     def check(self, encrypted: object, product: Product) -> list[bytes]:
         return blobs(encrypted, [OPERAND_BYTES] * self._tiles(product).operands(product))
@@ -115,22 +124,16 @@ class LatticeCipher:
     def _tiles(self, product: Product) -> Tiles:
         return choose_tiles(product, self._link_mbps)
 
-    def _own_zero(self) -> SealObject:
-        return self._encryptor.encrypt_symmetric(seal.Plaintext())
-
-    def _encrypt_tile(self, tile: Integers, tiles: Tiles) -> bytes:
-        coefficients = np.zeros((tiles.inner, tiles.columns), np.int64)
-        coefficients[::-1][: len(tile), : tile.shape[1]] = tile & _PLAIN_MASK
-        ciphertext = self._own_zeros.pop() if self._own_zeros else self._own_zero()
-        self._bfv.evaluator.add_plain_inplace(ciphertext, self._bfv.plaintext(coefficients.ravel()))
-        self._bfv.evaluator.transform_to_ntt_inplace(ciphertext)
-        body, mask = cipher_words(ciphertext)
-        # With no scaling, decryption is body + mask·secret: on the masks' difference it gives the new body.
+    def _own_zero(self) -> tuple[bytes, Words]:
+        """A seed, and the body that makes an encryption of zero with the mask that the seed stands for."""
+        body, mask = cipher_words(self._raw_encryptor.encrypt_symmetric(self._raw_zero))
         seed = os.urandom(SEED_BYTES)
-        difference = mask - expand(seed)
-        difference += (difference >> 63) & _prime_column(_PRIMES)
-        moved = self._raw_decryptor.decrypt(self._raw.ciphertext(body, difference, transformed=True))
-        return seed + pack(plain_words(moved).reshape(_PRIMES, DEGREE))
+        # With no scaling, decryption is body + mask·secret: on the masks' difference it gives the new body.
+        difference = self._raw.ciphertext(body, _lifted(mask - expand(seed)), transformed=True)
+        return seed, plain_words(self._raw_decryptor.decrypt(difference)).reshape(_PRIMES, DEGREE)
+
+    def _peer_zero(self) -> SealObject:
+        return self._peer.encrypt_zero(self._bfv.levels[_PRIMES])
 
     def _sums(self, bands: list[Integers], operands: list[bytes], tiles: Tiles) -> list[SealObject | None]:
         """Each band of clear rows times one column of operands. SEAL has no product with zero: it is None."""
@@ -142,9 +145,8 @@ class LatticeCipher:
             for index, band in enumerate(bands):
                 if not band[:, inner].any():
                     continue
-                term = evaluator.multiply_plain(
-                    operand, self._bfv.plaintext(_transform(band[:, inner], tiles))
-                )
+                multiplier = self._bfv.plaintext(lattice_ntt.multiplier(band[:, inner], tiles))
+                term = evaluator.multiply_plain(operand, multiplier)
                 if sums[index] is None:
                     sums[index] = term
                 else:
@@ -153,7 +155,7 @@ class LatticeCipher:
 
     def _finish(self, total: SealObject | None, addend: Integers, tiles: Tiles) -> bytes:
         evaluator = self._bfv.evaluator
-        result = self._peer_zeros.pop() if self._peer_zeros else self._peer.encrypt_zero()
+        result = self._peer_zeros.pop() if self._peer_zeros else self._peer_zero()
         if total is not None:
             evaluator.transform_from_ntt_inplace(total)
             evaluator.add_inplace(result, total)
@@ -187,26 +189,7 @@ def _prime_column(count: int) -> Words:
     return np.array(primes()[:count], np.int64)[:, None]
 
 
-def _ntt(coefficients: Words, degree: int) -> Words:
-    small = context(degree, _CLEAR_BITS)
-    plain = small.plaintext(coefficients & ((1 << _CLEAR_BITS) - 1))
-    small.evaluator.transform_to_ntt_inplace(plain, small.levels[_PRIMES])
-    return plain_words(plain).reshape(_PRIMES, degree)
-
-
-@cache
-def _ntt_order(columns: int) -> Words:
-    """Where each run of the long NTT lies in the short one, found by transforming X**columns in both."""
-    degree = DEGREE // columns
-    short = _ntt(np.array([0, 1]), degree)
-    long = _ntt(np.array([0] * columns + [1]), DEGREE)[:, ::columns]
-    order = np.empty_like(short)
-    np.put_along_axis(order, long.argsort(axis=1), short.argsort(axis=1), axis=1)
-    return order + degree * np.arange(_PRIMES)[:, None]
-
-
-def _transform(tile: Integers, tiles: Tiles) -> Words:
-    coefficients = np.zeros((len(tile), tiles.inner), np.int64)
-    coefficients[:, : tile.shape[1]] = tile
-    short = _ntt(coefficients.ravel(), DEGREE // tiles.columns)
-    return short.take(_ntt_order(tiles.columns)).repeat(tiles.columns, axis=1)
+def _lifted(values: Words) -> Words:
+    """Residues, from values between minus each prime and that prime."""
+    values += (values >> 63) & _prime_column(_PRIMES)
+    return values

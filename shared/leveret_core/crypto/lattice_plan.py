@@ -18,20 +18,21 @@ DEGREE = 8192
 PLAIN_BITS = 59
 PRIME_BITS = (48, 48, 60)
 """An operand lives modulo all three primes, a result modulo the first two."""
-KEY_PRIME_BITS = 20
-"""SEAL keeps one more prime for public keys. The 176 bits in all are within the 218 of 128-bit security."""
+SPARE_PRIME_BITS = 20
+"""SEAL wants one more prime, for keys. The 176 bits in all are within the 218 of 128-bit security."""
 FLOOD_BITS = 36
 """A result's added noise spans 2**36, which is half of what decryption tolerates."""
 
 SEED_BYTES = 32
-OPERAND_BYTES = SEED_BYTES + DEGREE * (6 + 6 + 8)
+POLYNOMIAL_BYTES = DEGREE * (6 + 6 + 8)
+OPERAND_BYTES = SEED_BYTES + POLYNOMIAL_BYTES
 RESULT_BYTES_EACH = 6 + 6
 
-_FRESH_DEVIATION = 3.3  # SEAL's error has a deviation of 3.24 at most, and its encoding rounds by 1/2.
-_PUBLIC_DEVIATION = 2.0**10  # Above that of a public-key encryption, even before SEAL scales it down.
+_ERROR_DEVIATION = math.sqrt(21 / 2)  # SEAL's error is the difference of two sums of 21 random bits.
+_PUBLIC_ERROR = 21 * (2 * DEGREE + 1) + 1  # The worst of a public-key encryption and the addend's encoding.
 
 # Measured milliseconds of both parties' CPU. Only their ratios matter.
-_OPERAND_MS, _RESULT_MS, _MULTIPLY_MS, _TRANSFORM_MS = 4.0, 6.0, 0.42, 0.42
+_OPERAND_MS, _RESULT_MS, _MULTIPLY_MS, _TRANSFORM_MS = 3.0, 4.0, 0.35, 0.4
 _DEFAULT_MBPS = 1000.0
 
 
@@ -87,6 +88,7 @@ def leak(product: Product, link_mbps: float | None) -> float:
     for 2**-FLOOD_BITS. docs/encryption.md has the derivation.
     """
     terms = min(choose_tiles(product, link_mbps).rows, product.rows) * product.inner
-    noise = _FRESH_DEVIATION * 2.0**product.clear_bits * math.sqrt(terms) + _PUBLIC_DEVIATION
+    encoding_error = product.inner / 2
+    noise = 2.0**product.clear_bits * (_ERROR_DEVIATION * math.sqrt(terms) + encoding_error) + _PUBLIC_ERROR
     last_prime = 0.99 * 2.0 ** PRIME_BITS[-1]
     return product.rows * product.columns * noise / last_prime / 2.0**FLOOD_BITS

@@ -3,6 +3,9 @@
 Ciphertexts are the standard ones, (1 + m·n) · r**n mod n². Their randomness follows Damgård, Jurik and
 Nielsen: a power of one public n-th residue, with an exponent of half the key's length, which a table of
 that residue's powers makes cheap.
+
+Tables hold a power as (low, high) with power = low · (1 + high·n) mod n². Multiplying by `low` costs half
+as much as by the whole, and the `high` parts only add up.
 """
 
 from __future__ import annotations
@@ -11,18 +14,20 @@ import math
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import gmpy2
 
 Big = Any  # gmpy2.mpz
+_Table = list[tuple[Big, Big]]
 
-FLOOD_BYTES = 24
+FLOOD_BYTES = 20
 """A result's exponent is this much longer than an operand's, so it drowns what the operands brought."""
 
 _TABLED_BASES = 128
-_MAX_WINDOW = 9
+_WINDOWS = range(2, 9)
+_ENTRY_COST = 3  # Making a table entry costs about as much as using it three times.
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class PublicKey:
     modulus: Big
     residue: Big
 
-    @property
+    @cached_property
     def square(self) -> Big:
         return self.modulus * self.modulus
 
@@ -64,37 +69,45 @@ def _prime(bits: int) -> Big:
             return candidate
 
 
-def _powers(base: Big, count: int, square: Big) -> list[Big]:
-    powers = [gmpy2.mpz(1)]
-    for _ in range(count - 1):
-        powers.append(powers[-1] * base % square)
-    return powers
+def _table(base: Big, window: int, key: PublicKey) -> _Table:
+    """`base` to the power of each signed digit of `window` bits. A negative digit indexes from the end."""
+    modulus, square = key.modulus, key.square
+    inverse = gmpy2.invert(base, square)
+    up = down = gmpy2.mpz(1)
+    positive, negative = [(up, gmpy2.mpz(0))], []
+    for _ in range(1 << (window - 1)):
+        up, down = up * base % square, down * inverse % square
+        (up_high, up_low), (down_high, down_low) = divmod(up, modulus), divmod(down, modulus)
+        positive.append((up_low, up_high * down_low % modulus))
+        negative.append((down_low, down_high * up_low % modulus))
+    return positive[:-1] + negative[::-1]
 
 
 @lru_cache(maxsize=8)
-def _residue_table(key: PublicKey) -> list[list[Big]]:
-    """The residue to the power of each byte in each place: 21 MB at 2048 bits."""
-    table, base, square = [], key.residue, key.square
+def _residue_tables(key: PublicKey) -> list[_Table]:
+    """One table for each byte of an exponent: 26 MB at 2048 bits."""
+    tables, base = [], key.residue
     for _ in range(key.exponent_bytes + FLOOD_BYTES):
-        *powers, base = _powers(base, 257, square)
-        table.append(powers)
-    return table
+        tables.append(_table(base, 8, key))
+        base = gmpy2.powmod(base, 256, key.square)
+    return tables
 
 
 def zeros(exponent_lengths: Sequence[int], key: PublicKey) -> list[Big]:
     """Fresh encryptions of zero, one for each length in bytes."""
-    table, square = _residue_table(key), key.square
+    tables, square = _residue_tables(key), key.square
     results = []
     for length in exponent_lengths:
-        zero = gmpy2.mpz(1)
-        for powers, digit in zip(table, secrets.token_bytes(length), strict=False):
-            zero = zero * powers[digit] % square
-        results.append(zero)
+        lows, highs = gmpy2.mpz(1), 0
+        for table, digit in zip(tables, secrets.token_bytes(length), strict=False):
+            low, high = table[digit]
+            lows, highs = lows * low % square, highs + high
+        results.append(add_plain(lows, highs, key))
     return results
 
 
 def add_plain(ciphertext: Big, message: int, key: PublicKey) -> Big:
-    return (ciphertext + ciphertext * message % key.modulus * key.modulus) % key.square
+    return (ciphertext + ciphertext % key.modulus * message % key.modulus * key.modulus) % key.square
 
 
 def decrypt(ciphertexts: Sequence[Big], key: SecretKey) -> list[int]:
@@ -116,27 +129,26 @@ def combine(rows: Sequence[Sequence[int]], bases: Sequence[Big], key: PublicKey)
     """For each row of signed weights, the encryption of the weighted sum of `bases`.
 
     Straus's method: all rows share a table of each base's small powers, and a row's terms share their
-    squarings. Digits are signed, so a negative one indexes its table from the end.
+    squarings.
     """
     square = key.square
     totals = [gmpy2.mpz(1)] * len(rows)
     for start in range(0, len(bases), _TABLED_BASES):
         part = slice(start, start + _TABLED_BASES)
         bits = 2 + max(abs(weight) for row in rows for weight in row[part]).bit_length()
-        window = min(range(2, _MAX_WINDOW + 1), key=lambda size: 2**size + len(rows) * math.ceil(bits / size))
+        window = min(_WINDOWS, key=lambda size: _ENTRY_COST * 2**size + len(rows) * math.ceil(bits / size))
         half, shifts = 1 << (window - 1), range(0, bits, window)
-        tables = [
-            _powers(base, half, square) + _powers(gmpy2.invert(base, square), half + 1, square)[:0:-1]
-            for base in bases[part]
-        ]
+        tables = [_table(base, window, key) for base in bases[part]]
         bias = sum(half << shift for shift in shifts)
         for index, row in enumerate(rows):
             biased = [weight + bias for weight in row[part]]
-            total = gmpy2.mpz(1)
+            lows, highs = gmpy2.mpz(1), 0
             for shift in reversed(shifts):
-                total = gmpy2.powmod(total, 2 * half, square) if total != 1 else total
+                for _ in range(window):
+                    lows, highs = lows * lows % square, 2 * highs
                 for table, weight in zip(tables, biased, strict=True):
                     if digit := (weight >> shift) % (2 * half) - half:
-                        total = total * table[digit] % square
-            totals[index] = totals[index] * total % square
+                        low, high = table[digit]
+                        lows, highs = lows * low % square, highs + high
+            totals[index] = totals[index] * add_plain(lows, highs, key) % square
     return totals

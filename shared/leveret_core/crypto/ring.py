@@ -24,11 +24,14 @@ class Ring:
     def limbs(self) -> int:
         return -(-self.bits // _LIMB_BITS)
 
-    def integers(self, whole: NDArray[np.float64]) -> Integers:
-        """Floats that hold whole numbers, as integers."""
-        if self.limbs == 1:
-            return whole.astype(np.int64)
-        return np.asarray(np.frompyfunc(int, 1, 1)(whole))
+    def encode(self, values: NDArray[np.float64], fraction_bits: int) -> Integers:
+        """The nearest fixed-point numbers."""
+        whole = values * 2.0**fraction_bits
+        np.rint(whole, out=whole)
+        return whole.astype(np.int64) if self.limbs == 1 else np.asarray(np.frompyfunc(int, 1, 1)(whole))
+
+    def decode(self, values: Integers, fraction_bits: int) -> NDArray[np.float64]:
+        return self.centre(values).astype(np.float64) / float(1 << fraction_bits)
 
     def reduce(self, values: Integers) -> Integers:
         """The residues from 0 to 2**bits - 1."""

@@ -16,7 +16,7 @@ import numpy as np
 import seal
 from numpy.typing import NDArray
 
-from leveret_core.crypto.lattice_plan import DEGREE, KEY_PRIME_BITS, PRIME_BITS
+from leveret_core.crypto.lattice_plan import DEGREE, PRIME_BITS, SPARE_PRIME_BITS
 
 Words = NDArray[np.int64]
 SealObject = Any
@@ -28,7 +28,7 @@ _CIPHER_HEADER_BYTES = 113
 
 @cache
 def primes() -> tuple[int, ...]:
-    return tuple(prime.value() for prime in seal.CoeffModulus.Create(DEGREE, [*PRIME_BITS, KEY_PRIME_BITS]))
+    return tuple(prime.value() for prime in seal.CoeffModulus.Create(DEGREE, [*PRIME_BITS, SPARE_PRIME_BITS]))
 
 
 @cache
@@ -47,13 +47,19 @@ def _serialised(members: bytes, parts: Sequence[Words]) -> bytes:
 
 
 class Context:
-    """A SEAL context on our primes. `plain_bits` of None gives one with no plaintext scaling."""
+    """A SEAL context on our primes. `plain_bits` of None gives one with no plaintext scaling.
 
-    def __init__(self, degree: int, plain_bits: int | None) -> None:
+    SEAL keeps a context's last prime for keys. Without the spare one, keys live on an operand's own primes,
+    and so does an encryption under a public key, which is then a quarter cheaper.
+    """
+
+    def __init__(self, degree: int, plain_bits: int | None, spare_prime: bool) -> None:
         scheme = seal.scheme_type.ckks if plain_bits is None else seal.scheme_type.bfv
         parameters = seal.EncryptionParameters(scheme)
         parameters.set_poly_modulus_degree(degree)
-        parameters.set_coeff_modulus([seal.Modulus(prime) for prime in primes()])
+        parameters.set_coeff_modulus(
+            [seal.Modulus(prime) for prime in primes()[: len(PRIME_BITS) + spare_prime]]
+        )
         if plain_bits is not None:
             parameters.set_plain_modulus(1 << plain_bits)
         # Smaller degrees only transform a party's own clear numbers: they never hold a key or a ciphertext.
@@ -94,8 +100,8 @@ class Context:
 
 
 @cache
-def context(degree: int, plain_bits: int | None) -> Context:
-    return Context(degree, plain_bits)
+def context(degree: int, plain_bits: int | None, spare_prime: bool = True) -> Context:
+    return Context(degree, plain_bits, spare_prime)
 
 
 def plain_words(plaintext: SealObject) -> Words:

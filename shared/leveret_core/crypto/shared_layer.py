@@ -48,14 +48,13 @@ def new_share(settings: LayerSettings, weights: Floats) -> Share:
     """Encode one party's private starting weights. The layer starts from the sum of both parties'."""
     _expect_shape(weights, settings.width, settings.out_dim)
     bounded = _bounded(weights, "A starting weight of the interactive layer", "Use a smaller initializer.")
-    return settings.ring.to_limbs(settings.ring.integers(np.rint(np.ldexp(bounded, settings.weight_bits))))
+    return settings.ring.to_limbs(settings.ring.encode(bounded, settings.weight_bits))
 
 
 def open_shares(settings: LayerSettings, guest_share: Share, host_share: Share) -> NDArray[np.float64]:
     """The weights. No party of a job can compute this."""
     ring = settings.ring
-    total = ring.centre(ring.from_limbs(guest_share) + ring.from_limbs(host_share))
-    return np.ldexp(total.astype(np.float64), -settings.weight_bits)
+    return ring.decode(ring.from_limbs(guest_share) + ring.from_limbs(host_share), settings.weight_bits)
 
 
 class _Side:
@@ -82,20 +81,21 @@ class _Side:
 
     def _noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Integers:
         """Half a unit of an operand's last place, without which an exact product could be factored."""
-        return self._ring.integers(np.floor(np.ldexp(rng.random(shape) - 0.5, self._settings.weight_bits)))
+        return self._ring.encode(rng.random(shape) - 0.5, self._settings.weight_bits)
 
     def _read(self, residues: Integers, what: str) -> NDArray[np.float64]:
-        values = np.ldexp(self._ring.centre(residues).astype(np.float64), -self._settings.result_bits)
-        return _bounded(values, what, _SLOW_DOWN)
+        return _bounded(self._ring.decode(residues, self._settings.result_bits), what, _SLOW_DOWN)
 
 
 class GuestLayer(_Side):
     """The party that learns `z`, and supplies the gradient."""
 
     _pending: tuple[int, list[bytes], list[bytes]] | None = None
+    _next: tuple[Integers, list[bytes]] | None = None
 
     def opening(self) -> Payload:
-        return {"key": self._cipher.public_key(), "share": self._encrypted_share()}
+        share = self._cipher.encrypt(self._weights, self._settings.output)
+        return {"key": self._cipher.public_key(), "share": share}
 
     def open(self, payload: Payload) -> None:
         (key,) = _fields(payload, "key")
@@ -124,31 +124,28 @@ class GuestLayer(_Side):
         with np.errstate(invalid="ignore", over="ignore"):
             step = np.ldexp(_bounded(lr * d, what, _SLOW_DOWN), settings.update_bits)
         # Plain rounding would turn most of a large batch's small entries to zero.
-        step = ring.integers(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)))
+        step = ring.encode(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)), 0)
         exponent = max(math.frexp(np.abs(d).max())[1], -_MAX_EXPONENT)
         if exponent > _MAX_EXPONENT:
             raise _overflow("The gradient at the interactive layer", _SLOW_DOWN)
-        scaled = ring.integers(np.rint(np.ldexp(d, settings.operand_bits - exponent)))
+        scaled = ring.encode(d, settings.operand_bits - exponent)
 
         own_part = scaled @ self._weights.T + self._noise((rows, settings.width), rng)
         gradient = self._cipher.multiply(scaled, host_share, own_part, settings.gradient)
-        mask = ring.uniform((settings.out_dim, settings.width))
-        update = self._cipher.multiply(-step.T, inputs, mask, settings.update(rows))
-        self._weights, self._pending = ring.centre(self._weights - mask.T), None
-        return {
-            "gradient": gradient,
-            "exponent": exponent,
-            "update": update,
-            "share": self._encrypted_share(),
-        }
+        (weights, share), self._next = self._next or self._next_share(), None
+        update = self._cipher.multiply(-step.T, inputs, (self._weights - weights).T, settings.update(rows))
+        self._weights, self._pending = weights, None
+        return {"gradient": gradient, "exponent": exponent, "update": update, "share": share}
 
     def prepare(self) -> None:
         """Do the part of the next `backward` that needs no operand. Call it while the host computes."""
-        output, gradient, update = self._settings.step
-        self._cipher.prepare([output], [gradient, update])
+        self._next = self._next or self._next_share()
+        self._cipher.prepare([], self._settings.step[1:])
 
-    def _encrypted_share(self) -> list[bytes]:
-        return self._cipher.encrypt(self._weights, self._settings.output)
+    def _next_share(self) -> tuple[Integers, list[bytes]]:
+        """A uniform share and its encryption. R is its difference from the present one, so as uniform."""
+        weights = self._ring.uniform((self._settings.width, self._settings.out_dim))
+        return weights, self._cipher.encrypt(weights, self._settings.output)
 
 
 class HostLayer(_Side):
@@ -171,7 +168,7 @@ class HostLayer(_Side):
             "Scale the host's columns, end its bottom in Tanh or a normalisation, or lower the learning rate."
         )
         bounded = _bounded(a, "The host's bottom output", remedy)
-        scaled = self._ring.integers(np.rint(np.ldexp(bounded, settings.operand_bits)))
+        scaled = self._ring.encode(bounded, settings.operand_bits)
         own_part = scaled @ self._weights + self._noise((rows, settings.out_dim), rng)
         payload = {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
         if train:
@@ -218,7 +215,7 @@ def _expect_shape(matrix: Floats, rows: int, columns: int) -> None:
 
 
 def _bounded(values: Floats, what: str, remedy: str) -> NDArray[np.float64]:
-    if not np.abs(values).max() < MAGNITUDE:
+    if not -MAGNITUDE < values.min() <= values.max() < MAGNITUDE:
         raise _overflow(what, remedy)
     return np.asarray(values, np.float64)
 
