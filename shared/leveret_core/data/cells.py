@@ -20,8 +20,9 @@ import pyarrow as pa
 
 from leveret_core import limits
 from leveret_core.data.dataset import bad_data
-from leveret_core.data.delimited import SAMPLE_ROWS, header_row, read_delimited
+from leveret_core.data.delimited import SAMPLE_ROWS, header_row, names_the_id, read_delimited
 from leveret_core.data.names import column_key, tidy
+from leveret_core.data.numbers import decimal_mark
 from leveret_core.data.source import Source
 
 _UNNAMED = re.compile(r"Unnamed: \d+")
@@ -35,6 +36,7 @@ class Cells:
     columns: list[pa.ChunkedArray]
     decimal: str | None = "."
     date_order: str | None = None
+    skip_empty_rows: bool = True
 
     def __post_init__(self) -> None:
         self.names = ["" if _UNNAMED.fullmatch(name) else tidy(name) for name in self.names]
@@ -57,8 +59,7 @@ def read_cells(
             names, columns = _read_parquet(source, name, header_only)
             decimal = source.decimal
         elif suffix in (".xlsx", ".xlsm"):
-            names, columns = _read_workbook(source, name, id_columns, header_only)
-            decimal = "."  # Its numeric cells are spelled by Python, whatever the sheet shows.
+            names, columns, decimal = _read_workbook(source, name, id_columns, header_only)
         else:
             names, columns, decimal = read_delimited(source, name, id_columns, as_text, header_only)
     except OSError as error:
@@ -87,7 +88,8 @@ def row_cells(rows: list[dict[str, Any]]) -> Cells:
     keyed: list[Mapping[str, Any]] = [{names[key]: value for key, value in row.items()} for row in rows]
     spelling = {key: str(name) for name, key in reversed(names.items())}
     order = list(dict.fromkeys(names.values()))
-    return Cells([spelling[key] for key in order], [_texts(row.get(key) for row in keyed) for key in order])
+    columns = [_texts(row.get(key) for row in keyed) for key in order]
+    return Cells([spelling[key] for key in order], columns, skip_empty_rows=False)
 
 
 def _texts(values: Iterable[Any]) -> pa.ChunkedArray:
@@ -119,7 +121,7 @@ def _read_parquet(source: Source, name: str, header_only: bool) -> tuple[list[st
 
 def _read_workbook(
     source: Source, name: str, id_columns: list[str], header_only: bool
-) -> tuple[list[str], list[pa.ChunkedArray]]:
+) -> tuple[list[str], list[pa.ChunkedArray], str | None]:
     import openpyxl
 
     try:
@@ -139,7 +141,7 @@ def _read_workbook(
     rows = rows[header_row(rows[:SAMPLE_ROWS], id_columns, name) :]
     columns = list(zip_longest(*rows, fillvalue=""))
     cells = [pa.chunked_array([pa.array(column[1:], pa.string())]) for column in columns]
-    return [column[0] for column in columns], cells
+    return [column[0] for column in columns], cells, source.decimal or decimal_mark(rows[1:SAMPLE_ROWS], ".")
 
 
 def _sheet_rows(sheet: Any) -> Iterable[list[str]]:
@@ -151,6 +153,8 @@ def _sheet_rows(sheet: Any) -> Iterable[list[str]]:
 
 
 def _sheet_text(cell: Any) -> str:
+    if type(cell.value) is float and re.fullmatch(r"-?\d+\.\d{3}", str(cell.value)):
+        return f"{cell.value}0"  # So that its point cannot be taken for a thousands mark.
     if type(cell.value) is not int:
         return _text(cell.value)
     if abs(cell.value) >= 1e15:
@@ -163,15 +167,14 @@ def _choose_sheet(book: Any, source: Source, name: str, id_columns: list[str]) -
     if source.sheet is not None:
         sheets = [sheet for sheet in book.worksheets if column_key(sheet.title) == column_key(source.sheet)]
     else:
-        visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        words = {
-            sheet: {column_key(text) for row in islice(_sheet_rows(sheet), SAMPLE_ROWS) for text in row}
-            for sheet in visible
+        starts = {
+            sheet: list(islice(_sheet_rows(sheet), SAMPLE_ROWS))
+            for sheet in book.worksheets
+            if sheet.sheet_state == "visible"
         }
-        filled = [sheet for sheet in words if words[sheet]] or book.worksheets[:1]
-        sheets = [
-            sheet for sheet in filled if words.get(sheet, set()) >= {*map(column_key, id_columns)}
-        ] or filled
+        tables = [sheet for sheet, rows in starts.items() if any(len(row) > 1 for row in rows)]
+        with_id = [sheet for sheet in starts if any(names_the_id(row, id_columns) for row in starts[sheet])]
+        sheets = with_id or tables or book.worksheets[:1]
     if len(sheets) != 1:
         cause = "several sheets with data" if sheets else "no sheet of that name"
         problem = f"its workbook has {cause}. Set 'sheet' for this dataset in the site file."

@@ -1,4 +1,4 @@
-"""A site's own dataset class, in FATE's shape. Only the site file can name one: it runs as the site's code."""
+"""A site's own dataset class, in FATE's shape. It is code, so only the site file can name one."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from leveret_core.data.table import Table, Wanted
 
 
 def load_custom(source: Source, wanted: Wanted) -> Dataset:
-    """The class has `load(path)`, a length, `get_sample_ids()`, and items that are `x` or a tuple `(x, label)`."""
+    """The class has `load(path)`, `get_sample_ids()`, a length, and items `x` or `(x, label)`."""
     with _blame(wanted.name):
         items = getattr(importlib.import_module(str(source.module)), str(source.class_name))(**source.param)
         items.load(str(source.path))
@@ -36,9 +36,7 @@ def load_custom(source: Source, wanted: Wanted) -> Dataset:
         wanted.name, "id", "label" if labelled else None, wanted.label_required, None, None, wanted.unique_ids
     )
     table = Table(row_cells(rows), columns)
-    if len(read := table.ids()) != len(ids):
-        raise bad_data(wanted.name, "its class gives an empty id.", code="bad_ids")
-    return Dataset(wanted.name, read, table.labels(), rows=_Items(wanted.name, items))
+    return Dataset(wanted.name, table.ids(), table.labels(), rows=_Items(wanted.name, items))
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,7 +45,7 @@ def read_delimited(
     width = max(named, _usual_width(rows))
     names = (names + [""] * width)[:width]
     decimal = source.decimal or decimal_mark(rows, None if separator == ";" else ".")
-    if header_only or not rows:
+    if header_only:
         return names, [pa.chunked_array([], pa.string()) for _ in names], decimal
 
     spelled = {"", *map(column_key, [*id_columns, *as_text])}
@@ -64,6 +64,8 @@ def read_delimited(
     except (pa.ArrowInvalid, UnicodeError) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _undecodable(source, name) from None
+        if "Empty CSV" in str(error) or "Could not skip" in str(error):
+            raise bad_data(name, "it has no rows.", code="empty_dataset") from None
         raise _unclosed_quote(name, str(error)) from None
     # A quote left open in the last column swallows every later row without upsetting the parser.
     last = columns[-1][-1].as_py() if len(columns[-1]) else None
@@ -78,11 +80,17 @@ def header_row(rows: list[list[str]], id_columns: list[str], name: str) -> int:
         raise bad_data(name, "its file is empty.", code="empty_dataset")
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     wide = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
-    naming = [index for index, row in enumerate(rows) if _names_the_id(row, id_columns)]
+    # Further down, a row with numbers is data that happens to hold the id's name, such as the state ID.
+    naming = [
+        index
+        for index, row in enumerate(rows)
+        if names_the_id(row, id_columns)
+        and (index <= wide[0] or not any(cell and _PLAIN_NUMBER.fullmatch(cell) for cell in row))
+    ]
     return next((index for index in wide if index in naming), (naming or wide)[0])
 
 
-def _names_the_id(row: list[str], id_columns: list[str]) -> bool:
+def names_the_id(row: list[str], id_columns: list[str]) -> bool:
     return bool(id_columns) and {*map(column_key, id_columns)} <= {*map(column_key, row)}
 
 
@@ -97,7 +105,7 @@ def _first_lines(source: Source, name: str) -> list[str]:
                     break
     except UnicodeError:
         raise _undecodable(source, name) from None
-    if any("\0" in line for line in lines):
+    if lines and "\0" in lines[0]:
         raise _undecodable(source, name)
     return lines
 
@@ -127,8 +135,8 @@ def _separator(lines: list[str], id_columns: list[str]) -> str:
         rows = list(_parse(lines, separator).values())
         widths = Counter(len(row) for row in rows if len(row) > 1)
         alike = max(widths.values(), default=0)
-        names_the_id = any(len(row) > 1 and _names_the_id(row, id_columns) for row in rows)
-        return names_the_id, alike, not alike and separator == ","
+        shows_the_id = any(len(row) > 1 and names_the_id(row, id_columns) for row in rows)
+        return shows_the_id, alike, not alike and separator == ","
 
     return max("\t;|,", key=merit)
 
@@ -158,14 +166,16 @@ def _read(source: Source, name: str, separator: str, skip: int, numeric: list[bo
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged_row
             ),
             arrow_csv.ConvertOptions(column_types=types, null_values=_PLAIN_GAPS),
+            # Arrow's own pool would keep each column's memory after the column is converted and dropped.
+            memory_pool=pa.system_memory_pool(),
         )
     except pa.ArrowInvalid:
         if not ragged:
             raise
         row = ragged[0]
         problem = (
-            f"a row has {row.actual_columns} cells where the table has {row.expected_columns}. Look for a "
-            "cut-off row, a note below the table, an unclosed quote, or a separator in a cell without quotes."
+            f"a row has {row.actual_columns} cells where the table has {row.expected_columns}. Look for "
+            "a cut-off row, a note below the table, an unclosed quote, or an unquoted separator."
         )
         raise bad_data(name, problem, f"Row {row.number} of the file: {row.text[:200]!r}.") from None
     return list(table.columns)

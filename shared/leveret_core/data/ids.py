@@ -28,9 +28,9 @@ def read_ids(columns: list[Column], unique: bool) -> list[str]:
     if unique and (repeats := len(ids) - len(pc.unique(parts[0]))):
         raise bad_data(
             columns[0].dataset,
-            f"each id must appear once, but {repeats} rows repeat an earlier id. Remove or merge them, or list "
-            "more columns under 'id'.",
-            _first_repeat(ids),
+            f"each id must appear once, but {repeats} rows repeat an earlier id. Remove or merge them, "
+            "or list more columns under 'id'.",
+            first_repeat(ids),
             "duplicate_ids",
         )
     return ids
@@ -48,8 +48,8 @@ def _id_texts(column: Column) -> pa.ChunkedArray:
         rounded = pc.match_substring_regex(texts, _EXPONENT).to_numpy()
     if rounded.any():
         problem = (
-            f"the id '{column.name}' was stored as a floating-point number, so digits may be lost. Export the "
-            "column again as text."
+            f"the id '{column.name}' was stored as a floating-point number, so digits may be lost. "
+            "Export the column again as text."
         )
         raise bad_data(column.dataset, problem, column.where(rounded), "bad_ids")
     if (empty := pc.equal(texts, "").to_numpy()).any():
@@ -65,7 +65,7 @@ def _id_texts(column: Column) -> pa.ChunkedArray:
     return pa.chunked_array([composed], pa.large_string())
 
 
-def _first_repeat(ids: list[str]) -> str | None:
+def first_repeat(ids: list[str]) -> str | None:
     first: dict[str, int] = {}
     for row, one in enumerate(ids, 1):
         if first.setdefault(one, row) != row:

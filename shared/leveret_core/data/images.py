@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Dataset, bad_data
-from leveret_core.data.ids import read_ids
+from leveret_core.data.ids import first_repeat, read_ids
 from leveret_core.data.source import Source, visible_files
 from leveret_core.data.table import Wanted
 from leveret_core.data.values import Column
@@ -32,8 +32,13 @@ def load_images(source: Source, wanted: Wanted) -> Dataset:
             name, f"its folder holds no images ({', '.join(_SUFFIXES)}).", str(source.path), "empty_dataset"
         )
     ids = read_ids(
-        [Column(name, "file name", pa.chunked_array([[path.stem for path in paths]]))], wanted.unique_ids
+        [Column(name, "file name", pa.chunked_array([[path.stem for path in paths]]))], unique=False
     )
+    if wanted.unique_ids and len(set(ids)) < len(ids):
+        problem = (
+            "two images share a file name, which is their id. Give each its own, across all sub-folders."
+        )
+        raise bad_data(name, problem, first_repeat(ids), "duplicate_ids")
     labels = None
     if wanted.label is not None:
         loose = next((path for path in paths if path.parent == source.path), None)

@@ -40,7 +40,7 @@ def merge_classes(lists: Iterable[Iterable[Label]]) -> list[Label]:
     if len(spellings) > limits.CLASSES:
         raise InputError(
             "bad_labels",
-            f"The label has more than {limits.CLASSES} classes. If it is a measurement, make the job a regression.",
+            f"The label has more than {limits.CLASSES} classes. A measurement calls for a regression.",
         )
     if any(isinstance(label, str) for label in spellings.values()):
         return [str(spellings[key]) for key in sorted(spellings)]
@@ -54,7 +54,7 @@ def encode_labels(labels: ArrayLike, classes: Sequence[Label]) -> NDArray[np.int
     if unknown := [label for label in distinct if _key(label) not in positions]:
         raise InputError(
             "bad_labels",
-            "Some labels are not among the model's classes. Correct them, or train on rows that have every class.",
+            "Some labels are not among the model's classes. Correct them, or train on every class.",
             detail=f"{unknown[:10]} are not in {list(classes)[:20]}.",
         )
     return np.array([positions[_key(label)] for label in distinct], np.int64)[codes]
@@ -64,7 +64,7 @@ def regression_targets(labels: ArrayLike) -> NDArray[np.float64]:
     try:
         targets = np.asarray(labels).reshape(-1).astype(np.float64)
     except (TypeError, ValueError) as error:
-        message = "The label is text, but the job is a regression. Make it a classification, or choose a numeric column."
+        message = "The label is text, but the job is a regression. Classify, or choose a numeric column."
         raise InputError("bad_labels", message, detail=str(error)) from None
     if not np.isfinite(targets).all():
         raise InputError("bad_labels", "Some labels are empty or infinite. Correct them, or remove the rows.")

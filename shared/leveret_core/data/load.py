@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from leveret_core.data.cells import frame_cells, read_cells, row_cells
 from leveret_core.data.custom import load_custom
@@ -46,12 +45,10 @@ def load_dataset(
     if source.kind != "table":
         return {"image": load_images, "text": load_text, "custom": load_custom}[source.kind](source, wanted)
     as_text = [*source.text_columns, *(column for column, kind in (kinds or {}).items() if kind != "number")]
-    table = Table(read_cells(source, name, wanted.id_columns, as_text), wanted)
+    table = Table(read_cells(source, name, wanted.id_columns, as_text), wanted, source.text_columns)
     for column in source.text_columns:
         table.column(column, "text")
-    dataset = table.dataset(source.text_columns)
-    pa.default_memory_pool().release_unused()
-    return dataset
+    return table.dataset()
 
 
 def dataset_from_frame(

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import unicodedata
 
+_INVISIBLE = str.maketrans("", "", "\0\u200b\ufeff")
+
 
 def tidy(text: str) -> str:
     """`text` in NFC, trimmed, with each run of white space as one space."""
-    return " ".join(unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
 def value_key(text: str) -> str:
     """Two labels or categories are the same when their keys are equal."""
-    return tidy(text).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def column_key(name: str) -> str:

@@ -68,8 +68,8 @@ def apply_options(source: Source, options: dict[str, Any] | None, name: str, lab
         return source
     if asked not in (own, source.kind):
         problem = (
-            f"the job asks for the loader '{asked[:50]}', but the site reads it with '{source.kind}'. Only the site "
-            "file chooses a loader: change it there, or leave 'dataset_name' out."
+            f"the job asks for the loader '{asked[:50]}', but the site reads it with '{source.kind}'. "
+            "Only the site file chooses a loader: change it there, or leave 'dataset_name' out."
         )
         raise bad_data(name, problem, code="bad_job")
     if source.kind == "image":

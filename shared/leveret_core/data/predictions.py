@@ -58,7 +58,7 @@ def prediction_frame(
 
 
 def predictions_csv(frame: pd.DataFrame) -> bytes:
-    """UTF-8 CSV at full precision. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """UTF-8 CSV at full precision. Text that a spreadsheet would run as a formula gets an apostrophe."""
     guarded = frame.copy(deep=False)
     for name, column in frame.items():
         if pd.api.types.is_string_dtype(column.dtype):

@@ -50,7 +50,7 @@ class NumericColumn(Settings):
         impute: Impute = "mean",
         kind: Literal["number", "date"] = "number",
     ) -> Self:
-        """From statistics of the filled cells. A constant column is only shifted; an empty one counts as 0."""
+        """From statistics of the filled cells. A constant column is only shifted; an empty one is 0."""
         if not count:
             mean = std = low = high = 0.0
         shift, spread = {"standard": (mean, std), "minmax": (low, high - low), "none": (0.0, 1.0)}[scale]
@@ -90,7 +90,7 @@ class Preprocessor(Settings):
 
     @classmethod
     def fit(cls, dataset: Dataset, scale: Scale = "standard", impute: Impute = "mean") -> Self:
-        """`impute` fills gaps with the mean or a number, refuses them (`none`) or leaves them NaN (`keep`)."""
+        """`impute` fills gaps with the mean or a number, refuses them (`none`) or keeps them (`keep`)."""
         if dataset.rows is not None:
             return cls(shape=_row_shape(dataset.rows))
         columns: list[NumericColumn | TextColumn] = []

@@ -22,6 +22,7 @@ from leveret_core.data.values import Column
 from leveret_core.errors import InputError, suggestion
 
 _WORDS = re.compile(r"[^\W\d][\w .-]{0,40}")
+_MANY_ROWS = 50_000
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 
 
@@ -45,13 +46,17 @@ class Wanted:
 class Table:
     """Cells whose columns are found by name, without the empty rows."""
 
-    def __init__(self, cells: Cells, wanted: Wanted) -> None:
+    def __init__(self, cells: Cells, wanted: Wanted, text_columns: Collection[str] = ()) -> None:
+        self._as_text = {column_key(name) for name in text_columns}
         self._cells = cells
         self._wanted = wanted
         self._positions = defaultdict(list)
         for position, name in enumerate(cells.names):
             self._positions[column_key(name)].append(position)
-        self._length = _drop_empty_rows(cells)
+        # Without ids, a row's position is all that tells its result from the next one's.
+        if cells.skip_empty_rows and wanted.id_columns:
+            _drop_empty_rows(cells)
+        self._length = len(cells.columns[0]) if cells.columns else 0
         if not self._length:
             raise bad_data(wanted.name, "it has no rows.", code="empty_dataset")
 
@@ -64,17 +69,20 @@ class Table:
         return ids
 
     def labels(self) -> NDArray[Any] | None:
+        label = self._wanted.label
+        if label is None:
+            return None
         try:
-            return None if self._wanted.label is None else self.column(self._wanted.label, "label").labels()
+            return self.column(label, "label").labels(column_key(label) in self._as_text)
         except InputError:
             if self._wanted.label_required:
                 raise
             return None
 
-    def dataset(self, text_columns: Collection[str] = ()) -> Dataset:
+    def dataset(self) -> Dataset:
         """Consumes the cells, so that a large table is never held twice."""
         ids, labels = self.ids(), self.labels()
-        kinds: dict[str, Kind] = {column_key(name): "text" for name in text_columns}
+        kinds: dict[str, Kind] = dict.fromkeys(self._as_text, "text")
         kinds |= {column_key(name): kind for name, kind in (self._wanted.kinds or {}).items()}
         features, dates = {}, set()
         for name in self._feature_names():
@@ -83,6 +91,9 @@ class Table:
             if kind == "date":
                 dates.add(column.name)
             self._cells.columns[self._positions[column_key(name)][0]] = None
+            if self._length > _MANY_ROWS:
+                pa.system_memory_pool().release_unused()
+                pa.default_memory_pool().release_unused()
         frame = pd.DataFrame(features, index=pd.RangeIndex(len(ids)), copy=False)
         return Dataset(self._wanted.name, ids, labels, frame, dates=frozenset(dates))
 
@@ -136,18 +147,16 @@ class Table:
         )
 
 
-def _drop_empty_rows(cells: Cells) -> int:
-    """Returns how many rows remain."""
+def _drop_empty_rows(cells: Cells) -> None:
     if not cells.columns:
-        return 0
+        return
     empty = np.ones(len(cells.columns[0]), bool)
     for column in cells.columns:
         empty &= _blank(column)
         if not empty.any():
-            return len(empty)
+            return
     for position, column in enumerate(cells.columns):
         cells.columns[position] = column.filter(~empty)
-    return int((~empty).sum())
 
 
 def _blank(cells: pa.ChunkedArray) -> NDArray[np.bool_]:

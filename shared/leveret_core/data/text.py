@@ -18,7 +18,11 @@ from leveret_core.data.table import Table, Wanted
 
 def load_text(source: Source, wanted: Wanted) -> Dataset:
     """Every row is padded or cut to `max_length`, so a row's tokens never depend on the other rows."""
-    table = Table(read_cells(source, wanted.name, wanted.id_columns, [source.text_column]), wanted)
+    table = Table(
+        read_cells(source, wanted.name, wanted.id_columns, [source.text_column, *source.text_columns]),
+        wanted,
+        source.text_columns,
+    )
     texts = table.column(source.text_column, "text").texts().cast(pa.large_string()).combine_chunks()
     rows = _Tokens(texts, _tokenizer(source, wanted.name), source.max_length)
     return Dataset(wanted.name, table.ids(), table.labels(), rows=rows)
@@ -34,42 +38,36 @@ class _Tokens:
         return len(self.texts)
 
     def __getitem__(self, indices: NDArray[Any]) -> NDArray[Any]:
-        encoded = self.tokenizer.encode_batch_fast(self.texts.take(np.asarray(indices, np.int64)).to_pylist())
+        encoded = self.tokenizer.encode_batch(self.texts.take(np.asarray(indices, np.int64)).to_pylist())
         return np.array([row.ids for row in encoded], np.int64).reshape(len(encoded), self.length)
 
 
 def _tokenizer(source: Source, name: str) -> Any:
     try:
-        from tokenizers import Tokenizer
+        from tokenizers import Padding, Tokenizer, Truncation
     except ImportError:
         problem = "reading text needs an extra at this site: pip install 'leveret[text]'."
         raise bad_data(name, problem, code="missing_extra") from None
     path = Path(str(source.tokenizer))
     path = path / "tokenizer.json" if path.is_dir() else path
     try:
-        tokenizer = (
-            Tokenizer.from_file(str(path)) if path.is_file() else Tokenizer.from_pretrained(source.tokenizer)
+        loaded = (
+            Tokenizer.from_file(path) if path.is_file() else Tokenizer.from_pretrained(str(source.tokenizer))
         )
-    except Exception as error:  # The library raises plain Exception.
+        loaded.truncation = None
+        usual = [loaded.padding.pad_token] if loaded.padding else ["[PAD]", "<pad>"]
+        loaded.padding = None
+        plain = loaded.compile()
+    except Exception as error:  # The hub's client adds errors of its own to the library's.
         problem = (
             "its tokenizer cannot be loaded. Give a Hugging Face name, or the full path of a tokenizer.json."
         )
         raise bad_data(name, problem, f"{source.tokenizer}: {error}", "bad_tokenizer") from None
-    usual = [(tokenizer.padding or {}).get("pad_token", "[PAD]"), "<pad>"]
-    known = [
-        token
-        for token in ([source.pad_token] if source.pad_token else usual)
-        if tokenizer.token_to_id(token) is not None
-    ]
-    if not known:
-        raise bad_data(name, "its tokenizer has no such padding token. Set 'pad_token' to one of its tokens.")
-    if source.max_length <= tokenizer.num_special_tokens_to_add(False):
+    if source.max_length <= len(plain.encode("")):
         raise bad_data(name, "'max_length' leaves no room for text beside the tokenizer's special tokens.")
-    tokenizer.enable_truncation(source.max_length)
-    tokenizer.enable_padding(
-        direction=source.padding_side,
-        pad_id=tokenizer.token_to_id(known[0]),
-        pad_token=known[0],
-        length=source.max_length,
-    )
-    return tokenizer
+    for token in [source.pad_token] if source.pad_token else usual:
+        if (token_id := plain.token_to_id(token)) is not None:
+            loaded.truncation = Truncation(source.max_length)
+            loaded.padding = Padding(source.padding_side, token_id, pad_token=token, length=source.max_length)
+            return loaded.compile()
+    raise bad_data(name, "its tokenizer has no such padding token. Set 'pad_token' to one of its tokens.")

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from leveret_core.data import dates, numbers
 from leveret_core.data.dataset import Kind, bad_data
-from leveret_core.data.names import tidy
+from leveret_core.data.names import tidy, value_key
 from leveret_core.errors import InputError
 
 GAPS = frozenset(
@@ -68,10 +68,10 @@ class Column:
             raise bad_data(self.dataset, problem, self.where(endless))
         return kind, values
 
-    def labels(self) -> NDArray[Any]:
+    def labels(self, as_text: bool = False) -> NDArray[Any]:
         """The column as booleans, integers, floats or text."""
-        kind, values = self.feature(None)
-        if kind != "number":
+        kind, values = self.feature("text" if as_text else None)
+        if kind != "number" or np.isnan(values).all():
             kind, values = self._read("text", GAPS)
         if (gaps := np.asarray(pd.isna(values))).any():
             problem = (
@@ -167,7 +167,7 @@ def _one_spelling(distinct: pd.Series, counts: NDArray[Any]) -> pd.Series:
     """Each text in the commonest of its spellings, whatever the order of the rows."""
     untidy = distinct.str.contains("[^ -~]|  ")
     texts = distinct.where(~untidy, distinct[untidy].map(tidy)).astype("str")
-    keys = texts.str.lower().where(~untidy, texts[untidy].map(str.casefold))
+    keys = texts.str.lower().where(~untidy, texts[untidy].map(value_key))
     if keys.is_unique:
         return texts
     table = pd.DataFrame({"key": keys, "text": texts, "count": -counts})
