@@ -1,0 +1,70 @@
+"""What the predictors of all horizontal models share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from leveret_core.data.dataset import Dataset, bad_data
+from leveret_core.data.labels import encode_labels, regression_targets
+from leveret_core.data.load import load_dataset
+from leveret_core.data.metrics import calibration_table, score
+from leveret_core.data.predictions import prediction_frame
+from leveret_core.data.preprocess import Preprocessor
+from leveret_core.data.source import Source
+from leveret_core.models.bundle import Bundle
+
+
+class Predictor(ABC):
+    """Takes raw columns, matched by name."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.manifest = bundle.manifest
+        self.preprocessor = Preprocessor.model_validate(bundle.manifest.preprocessing)
+
+    @abstractmethod
+    def outputs(self, dataset: Dataset) -> NDArray[np.float64]:
+        """A row of probabilities in the order of `manifest.classes`, or one value, for each row."""
+
+    def read(self, source: Source, name: str, label: bool) -> Dataset:
+        """Every row in the order of its file, read as the training job's guest read its own."""
+        job = self.manifest.job
+        guest = next(party for party in job["parties"].values() if party["role"] == "guest")
+        return load_dataset(
+            source,
+            name=name,
+            id=guest.get("id", "id"),
+            label=guest["label"],
+            label_required=label,
+            options=guest.get("dataset_param") or job.get("params", {}).get("dataset"),
+            kinds=self.preprocessor.kinds or None,
+            unique_ids=False,
+        )
+
+    def predict(self, dataset: Dataset) -> pd.DataFrame:
+        manifest = self.manifest
+        return prediction_frame(
+            dataset.ids,
+            None,
+            self.outputs(dataset),
+            manifest.classes,
+            manifest.positive_index,
+            manifest.threshold,
+        )
+
+    def evaluate(self, dataset: Dataset) -> dict[str, Any]:
+        """`rows`, `metrics` and `calibration`, which is empty unless the model is binary."""
+        if dataset.labels is None:
+            raise bad_data(dataset.name, "it has no labels to evaluate against.")
+        manifest, classes, outputs = self.manifest, self.manifest.classes, self.outputs(dataset)
+        truth = encode_labels(dataset.labels, classes) if classes else regression_targets(dataset.labels)
+        binary = len(classes or ()) == 2
+        return {
+            "rows": len(dataset),
+            "metrics": score(truth, outputs, classes, manifest.positive_index, manifest.threshold),
+            "calibration": calibration_table(truth, outputs, manifest.positive_index) if binary else [],
+        }

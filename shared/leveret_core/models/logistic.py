@@ -1,0 +1,27 @@
+"""The format of a HomoLR model.
+
+- Tensors, in float64: `weight` (outputs × inputs) and `bias` (outputs). Two classes have one output, and
+  more classes one each. The inputs are the preprocessor's.
+- `manifest.details["link"]`: `sigmoid`, `softmax` or `ovr`, applied to `weight @ inputs + bias`.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from leveret_core.data.dataset import Dataset
+from leveret_core.models.base import Predictor
+from leveret_core.models.bundle import Bundle
+from leveret_core.models.links import Floats, Link, apply_link
+
+
+class LogisticPredictor(Predictor):
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__(bundle)
+        self.link: Link = bundle.manifest.details["link"]
+        self.bias: Floats = bundle.tensors["bias"]
+        self.weight: Floats = bundle.tensors["weight"].reshape(len(self.bias), self.preprocessor.width)
+
+    def outputs(self, dataset: Dataset) -> Floats:
+        inputs = self.preprocessor.transform(dataset, np.float64)
+        return apply_link(self.link, self.weight @ inputs.T + self.bias[:, None])
