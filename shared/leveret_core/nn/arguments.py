@@ -19,6 +19,7 @@ from leveret_core.errors import LeveretError, suggestion
 from leveret_core.nn.definitions import bad_network
 
 _LONGEST_LIST = 64
+_NEVER_GIVEN = ("params", "tensor", "generator")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "bool": ((bool,), "true or false"),
     "int": ((int,), "a whole number"),
@@ -49,10 +50,14 @@ def parameters_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
         if target is nn.RNN:
             found["nonlinearity"] = parameters_of(nn.RNNCell)["nonlinearity"]
         return found
+    # A deprecated class shows the signature of the wrapper that warns, so ask its __init__.
+    signature = inspect.signature(
+        inspect.getattr_static(target, "__init__") if isinstance(target, type) else target
+    )
     return {
         name: parameter
-        for name, parameter in inspect.signature(target).parameters.items()
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        for name, parameter in signature.parameters.items()
+        if name != "self" and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
 
 
@@ -63,9 +68,9 @@ def checked(
     parameters = parameters_of(target)
     arguments = dict(ready or {})
     for name, value in given.items():
-        if name in arguments:
+        if name in arguments and name not in _NEVER_GIVEN:
             continue
-        if name not in parameters:
+        if name not in parameters or name in _NEVER_GIVEN:
             public = [known for known in parameters if not known.startswith("_") and known not in arguments]
             raise bad_network(where, f"unknown argument '{str(name)[:60]}'.{_hint(str(name), public)}")
         if value is not None or parameters[name].default is inspect.Parameter.empty:
@@ -90,7 +95,7 @@ def _check_value(parameter: inspect.Parameter, value: object, where: str) -> Non
     name, declared = parameter.name, _type_name(parameter)
     if name.startswith("_") or name in ("device", "process_group"):
         raise bad_network(where, f"'{name}' cannot be set in a definition. Leave it out.")
-    if declared in _TYPES:
+    if declared in _TYPES and name != "dilation":  # Declared as one number in a class that takes several.
         types, words = _TYPES[declared]
         if type(value) not in types:
             raise bad_network(where, f"'{name}' must be {words}.")
@@ -101,7 +106,7 @@ def _check_value(parameter: inspect.Parameter, value: object, where: str) -> Non
         item is None or isinstance(item, int | float | str) for item in items
     ):
         raise bad_network(where, f"'{name}' must be a plain value, or a list of {_LONGEST_LIST} at most.")
-    if any(isinstance(item, float) and math.isnan(item) for item in items):
+    if any(isinstance(item, float) and not math.isfinite(item) for item in items):
         raise bad_network(where, f"'{name}' is not a number.")
 
 

@@ -62,7 +62,7 @@ def build_network(
         values = tree_map_only(Tensor, torch.clone, sample)
         for place, layer in built:
             values = _try_layer(layer, values, place)
-        _check_total(_count_weights(network), where)
+        check_total(count_weights(network), where)
     first, *others = steps(definition, where)
     return network[0] if not others and is_kind(first.definition, "CustModel") else network
 
@@ -86,7 +86,7 @@ def resolve_network(
                 continue
             with torch.device("meta"):
                 layer = _build_layer(entry, place, allowed_modules)
-            total = _check_total(total + _count_weights(layer), place)
+            total = check_total(total + count_weights(layer), place)
             if sample is not None:
                 values = output_shape(layer, values, rows, place)
     if isinstance(sample, Tensor) and not is_kind(entry, "CustModel"):
@@ -137,26 +137,26 @@ def _rehearse_custom(
         import_custom(name, where, allowed)
     counted = 0
     with suppress(InputError), torch.device("meta"):
-        counted = _count_weights(_build_layer(entry, where, allowed))
-    _check_total(total + counted, where)
+        counted = count_weights(_build_layer(entry, where, allowed))
+    check_total(total + counted, where)
     if values is None:
         return total + counted, None
     layer = _build_layer(entry, where, allowed).eval()
     with blamed_on(where, "it fails on the first rows", private=True):
         output = layer(tree_map_only(Tensor, _with_memory, values))
-    return _check_total(total + _count_weights(layer), where), output
+    return check_total(total + count_weights(layer), where), output
 
 
 def _with_memory(tensor: Tensor) -> Tensor:
     return torch.zeros_like(tensor, device="cpu") if tensor.is_meta else tensor
 
 
-def _count_weights(module: nn.Module) -> int:
+def count_weights(module: nn.Module) -> int:
     tensors = [*module.parameters(), *module.buffers()]
     return sum(tensor.numel() for tensor in tensors if not nn.parameter.is_lazy(tensor))
 
 
-def _check_total(total: int, where: str) -> int:
+def check_total(total: int, where: str) -> int:
     if total > limits.PARAMETERS:
         raise InputError(
             "too_large",

@@ -48,6 +48,11 @@ _READERS: dict[type, _Readers] = {
     nn.TransformerDecoder: {"decoder_layer": lambda module: module.layers[0]},
     nn.Transformer: {"custom_encoder": attrgetter("encoder"), "custom_decoder": attrgetter("decoder")},
     nn.AdaptiveLogSoftmaxWithLoss: {"cutoffs": lambda module: module.cutoffs[:-1]},
+    nn.PairwiseDistance: {"p": attrgetter("norm")},
+    nn.LinearCrossEntropyLoss: {
+        "in_features": attrgetter("linear.in_features"),
+        "bias": attrgetter("linear.bias"),
+    },
     nn.RNNCellBase: {"num_chunks": lambda module: len(module.weight_hh) // module.hidden_size},
 }
 _ACTIVATIONS: dict[object, str] = {functional.relu: "relu", functional.gelu: "gelu"}

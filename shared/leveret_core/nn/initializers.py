@@ -44,8 +44,6 @@ def _read_rule(rule: Any, part: str, where: str) -> Callable[[Tensor], object]:
     given = dict(rule.get("param") or {})
     if name == "dirac" and "group" in given:  # FATE's spelling
         given["groups"] = given.pop("group")
-    if "generator" in given:
-        raise bad_network(where, "'generator' cannot be set in a definition. Leave it out.")
     arguments = checked(function, given, where, {"tensor": None})
 
     def run(tensor: Tensor) -> None:

@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from leveret_core.nn.arguments import blamed_on, checked, look_up, parameters_of
+from leveret_core.nn.build import build_network, check_total, count_weights
 from leveret_core.nn.bundled_losses import BUNDLED, ProbabilityCrossEntropy, WeightedBCE
 from leveret_core.nn.custom import build_custom
-from leveret_core.nn.definitions import Entry, Network, bad_network, custom_class, is_kind, layers
+from leveret_core.nn.definitions import Entry, Network, bad_network, custom_class, is_kind, is_layer, layers
 from leveret_core.nn.layers import LOSSES
 
 Scale = Literal["logits", "log-probabilities", "probabilities"]
@@ -35,7 +36,9 @@ def build_loss(definition: dict[str, Any], *, allowed_modules: Sequence[str] = (
     cls, given, where = _read(definition)
     if cls is None:
         return build_custom(definition, "loss_module_name", where, allowed_modules)
-    ready = {}
+    ready: dict[str, Any] = {}
+    if cls is nn.TripletMarginWithDistanceLoss and is_layer(given.get("distance_function")):
+        ready["distance_function"] = build_network(given["distance_function"], where=where).get_submodule("0")
     for name in ("weight", "pos_weight"):
         if given.get(name) is not None and name in parameters_of(cls):
             with blamed_on(where, f"'{name}' must be a number or a list of numbers"):
@@ -47,6 +50,8 @@ def build_loss(definition: dict[str, Any], *, allowed_modules: Sequence[str] = (
         given["reduction"] = look_up(given["reduction"], choices, "reduction", where)
     arguments = checked(cls, given, where, ready)
     with blamed_on(where, "cannot be built"):
+        if cls is nn.LinearCrossEntropyLoss:  # The one loss with weights of its own.
+            check_total(count_weights(cls(**arguments | {"device": "meta"})), where)
         return cls(**arguments)
 
 
