@@ -2,6 +2,8 @@ import os
 
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.support.servers"]
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
