@@ -6,7 +6,6 @@ a misspelt key without its layer. Only numbers, flags, text and short lists of n
 
 from __future__ import annotations
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -41,7 +40,6 @@ def _hint(name: str, known: Collection[str]) -> str:
     return suggestion(name, known) or listed
 
 
-@functools.cache
 def parameters_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The arguments that can be given by name."""
     if isinstance(target, type) and issubclass(target, nn.RNNBase) and target is not nn.RNNBase:

@@ -51,7 +51,8 @@ def build_loss(definition: dict[str, Any], *, allowed_modules: Sequence[str] = (
     arguments = checked(cls, given, where, ready)
     with blamed_on(where, "cannot be built"):
         if cls is nn.LinearCrossEntropyLoss:  # The one loss with weights of its own.
-            check_total(count_weights(cls(**arguments | {"device": "meta"})), where)
+            with torch.device("meta"):
+                check_total(count_weights(cls(**arguments)), where)
         return cls(**arguments)
 
 
