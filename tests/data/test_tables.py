@@ -8,6 +8,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from leveret_core import limits
 from leveret_core.data.load import column_names, dataset_from_frame, dataset_from_rows, load_dataset
@@ -198,6 +200,32 @@ def test_a_faulty_file_is_refused_and_only_its_owner_sees_the_cell(read, content
 def test_a_file_that_is_not_what_its_name_says_is_refused(read, file, message):
     with pytest.raises(InputError, match=message):
         read(CLEAN, file)
+
+
+PIECES = [
+    *',;\t\n\r" .-+%$(e1\0é',
+    "id",
+    "NA",
+    "inf",
+    "true",
+    "1,5",
+    "1.234",
+    "1/2/2024",
+    "9999-12-31",
+    "3 May 24",
+]
+
+
+@given(st.sampled_from(["", "id,x\n1,", "id;x\n1;2\n2;"]), st.lists(st.sampled_from(PIECES), max_size=12))
+def test_any_text_is_read_or_explained(read, start, pieces):
+    try:
+        dataset = read(start + "".join(pieces))
+    except InputError as error:
+        message = error.message
+    else:
+        assert len(dataset.frame) == len(set(dataset.ids)) > 0
+        return
+    assert message.startswith("Dataset 'rows': ")
 
 
 def test_a_missing_file_is_reported_without_its_path(tmp_path):

@@ -52,12 +52,12 @@ def read_cells(
 ) -> Cells:
     """A file's cells. `id_columns` help to find the header; columns in `as_text` keep their spelling."""
     suffix = source.path.suffix.lower()
+    decimal: str | None = source.decimal
     try:
         if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip"):
             raise bad_data(name, f"{suffix} files are not read. Save the table as CSV, Parquet or xlsx.")
         if suffix in (".parquet", ".pq"):
             names, columns = _read_parquet(source, name, header_only)
-            decimal = source.decimal
         elif suffix in (".xlsx", ".xlsm"):
             names, columns, decimal = _read_workbook(source, name, id_columns, header_only)
         else:
@@ -101,7 +101,7 @@ def _text(value: Any) -> str:
         return ""
     if isinstance(value, float | np.floating):
         # Floats this large have lost digits. The exponent is what makes them unacceptable as ids.
-        return "" if math.isnan(value) else f"{value:.17e}" if abs(value) >= 1e15 else str(value)
+        return "" if math.isnan(value) else f"{value:.17e}" if math.fabs(value) >= 1e15 else str(value)
     return str(value).encode(errors="replace").decode()
 
 

@@ -183,8 +183,8 @@ def _read(source: Source, name: str, separator: str, skip: int, numeric: list[bo
 
 def _undecodable(source: Source, name: str) -> InputError:
     problem = (
-        f"its file is not {source.encoding} text. Save it as UTF-8, or set 'encoding' for this dataset in the "
-        "site file, for example cp1252, gbk or utf-16."
+        f"its file is not {source.encoding} text. Save it as UTF-8, or set 'encoding' for this dataset in "
+        "the site file, for example cp1252, gbk or utf-16."
     )
     return bad_data(name, problem, str(source.path), "bad_encoding")
 

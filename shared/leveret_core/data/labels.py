@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,7 +56,7 @@ def encode_labels(labels: ArrayLike, classes: Sequence[Label]) -> NDArray[np.int
             "Some labels are not among the model's classes. Correct them, or train on every class.",
             detail=f"{unknown[:10]} are not in {list(classes)[:20]}.",
         )
-    return np.array([positions[_key(label)] for label in distinct], np.int64)[codes]
+    return np.array([positions[_key(label)] for label in distinct], np.int64).take(codes)
 
 
 def regression_targets(labels: ArrayLike) -> NDArray[np.float64]:
@@ -82,7 +81,7 @@ def positive_index(classes: Sequence[Label], positive_label: Label | None = None
     return keys.index(_key(positive_label))
 
 
-def _distinct(labels: ArrayLike) -> tuple[NDArray[Any], list[Label]]:
+def _distinct(labels: ArrayLike) -> tuple[NDArray[np.int64], list[Label]]:
     codes, distinct = pd.factorize(np.asarray(labels).reshape(-1))
     if (codes < 0).any():
         raise InputError("bad_labels", "Some labels are empty. Fill them in, or remove the rows.")
@@ -90,7 +89,7 @@ def _distinct(labels: ArrayLike) -> tuple[NDArray[Any], list[Label]]:
 
 
 def _plain(label: Label | np.generic) -> Label:
-    plain: Label = label.item() if isinstance(label, np.generic) else label  # type: ignore[assignment]
+    plain: Label = label.item() if isinstance(label, np.generic) else label
     if isinstance(plain, str):
         return tidy(plain)
     return int(plain) if isinstance(plain, float) and plain.is_integer() else plain

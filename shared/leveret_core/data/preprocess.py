@@ -203,7 +203,8 @@ def _category_positions(column: TextColumn, cells: pd.Series) -> NDArray[np.int6
     codes, distinct = pd.factorize(cells)
     texts = [one if isinstance(one, str) else str(one).removesuffix(".0") for one in distinct.tolist()]
     # A gap's code is -1, which picks the last entry.
-    return np.array([*(positions.get(value_key(text), -1) for text in texts), -1], np.int64)[codes]
+    found = np.array([*(positions.get(value_key(text), -1) for text in texts), -1], np.int64)
+    return found[np.asarray(codes, np.int64)]
 
 
 def _scaled(column: NumericColumn, cells: pd.Series, dataset: Dataset, largest: float) -> NDArray[np.float64]:

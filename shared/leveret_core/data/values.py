@@ -139,7 +139,7 @@ class Column:
         readings: dict[str, NDArray[np.float64]],
         preferred: str | None,
         filled: NDArray[np.bool_],
-        codes: NDArray[Any],
+        codes: NDArray[np.int32],
     ) -> NDArray[np.float64]:
         """The one reading under which every filled cell makes sense."""
         unread = {style: np.isnan(values) & filled for style, values in readings.items()}
