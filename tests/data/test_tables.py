@@ -258,8 +258,8 @@ def test_settings_and_context_settle_how_a_column_is_read(read, content, source,
 def test_ids_have_one_text_form_and_never_pass_through_a_float(read):
     ids = read('id\n7\n007\n"8 "\n9.0\n123456789012345678\n123456789012345679\nNA\nAb\nab\n').ids
     assert ids == ["7", "007", "8", "9", "123456789012345678", "123456789012345679", "NA", "Ab", "ab"]
-    for given in ([7, 123456789012345679], np.array([7, 123456789012345679], np.uint64)):
-        assert dataset_from_frame(pd.DataFrame({"id": given}), name="a").ids == ["7", "123456789012345679"]
+    for ids in ([7, 123456789012345679], np.array([7, 123456789012345679], np.uint64)):
+        assert dataset_from_frame(pd.DataFrame({"id": ids}), name="a").ids == ["7", "123456789012345679"]
     assert dataset_from_frame(pd.DataFrame({"id": [7.0, 1e12]}), name="a").ids == ["7", "1000000000000"]
     assert dataset_from_rows([{"id": 7}, {"ID": 8.0}], name="a").ids == ["7", "8"]
 
