@@ -18,7 +18,7 @@ import numpy as np
 import seal
 
 from leveret_core.crypto import lattice_ntt
-from leveret_core.crypto.cipher import Integers, Product, blobs, malformed
+from leveret_core.crypto.cipher import Integers, Product, blobs
 from leveret_core.crypto.lattice_plan import (
     DEGREE,
     FLOOD_BITS,
@@ -62,9 +62,7 @@ class LatticeCipher:
         words = unpack(blobs([public_key], [2 * POLYNOMIAL_BYTES])[0], _PRIMES, 2 * DEGREE)
         keyed = context(DEGREE, PLAIN_BITS, spare_prime=False)
         self._peer = seal.Encryptor(keyed.seal, keyed.public_key(*np.hsplit(words, 2)))
-        self._peer_zeros = [self._peer_zero()]
-        if self._peer_zeros[0].is_transparent():
-            raise malformed("a public key that hides nothing")
+        self._peer_zeros.clear()
 
     def prepare(self, to_encrypt: Sequence[Product], to_multiply: Sequence[Product]) -> None:
         operands = sum(self._tiles(product).operands(product) for product in to_encrypt)

@@ -53,13 +53,11 @@ def messages(parts: Sequence[Integers], tiles: Tiles) -> Iterator[Words]:
     bfv = context(DEGREE, PLAIN_BITS)
     for start in range(0, len(parts), 2):
         pair = [_scaled(part, tiles) for part in parts[start : start + 2]]
-        both = bfv.ciphertext(pair[0], pair[-1], transformed=False)
-        if both.is_transparent():  # SEAL refuses a second half of zeros, which are their own transform.
-            both = bfv.ciphertext(pair[0], cipher_words(_blank())[1], transformed=False)
-            yield from [cipher_words(bfv.evaluator.transform_to_ntt(both))[0], pair[-1]][: len(pair)]
-        else:
-            bfv.evaluator.transform_to_ntt_inplace(both)
-            yield from cipher_words(both)[: len(pair)]
+        empty = not pair[-1].any()  # SEAL refuses a second half of zeros, which are their own transform.
+        both = bfv.ciphertext(pair[0], pair[-1] + 1 if empty else pair[-1], transformed=False)
+        bfv.evaluator.transform_to_ntt_inplace(both)
+        first, second = cipher_words(both)
+        yield from [first, pair[-1] if empty else second][: len(pair)]
 
 
 def _scaled(tile: Integers, tiles: Tiles) -> Words:

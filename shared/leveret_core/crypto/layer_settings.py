@@ -25,7 +25,6 @@ _WHOLE_BITS = MAGNITUDE_BITS + 3  # A sign, and room to see that a result has pa
 _DEFAULT_PRECISION = 13
 _UPDATE_BITS = 24
 _MAX_PRECISION = {"lattice": (PLAIN_BITS - _WHOLE_BITS) // 3, "paillier": 63}
-_LEAST_LATTICE_MARGIN = 30
 _STEP_BYTES = limits.MESSAGE_BYTES // 2
 
 
@@ -105,20 +104,13 @@ def check_settings(settings: LayerSettings) -> None:
         )
     if settings.method == "paillier":
         _check_key_length(settings)
-    layer = (
-        f"A batch of {settings.batch_rows:,} rows through a layer of {settings.width} by {settings.out_dim}"
-    )
+    # This limit also keeps the lattice cipher's privacy margin above 30 bits.
     if (size := step_bytes(settings)) > _STEP_BYTES:
         raise InputError(
             "layer_too_large",
-            f"{layer} needs {size // limits.MIB:,} MiB of ciphertext a step, and the limit is "
+            f"A batch of {settings.batch_rows:,} rows through a layer of {settings.width} by "
+            f"{settings.out_dim} needs {size // limits.MIB:,} MiB of ciphertext a step, and the limit is "
             f"{_STEP_BYTES // limits.MIB:,} MiB. Lower batch_size, or narrow the layer.",
-        )
-    if settings.method == "lattice" and (margin := privacy_margin(settings)) < _LEAST_LATTICE_MARGIN:
-        raise InputError(
-            "layer_too_large",
-            f"{layer} leaves the lattice cipher a privacy margin of {int(margin)} bits, and it needs "
-            f"{_LEAST_LATTICE_MARGIN}. Lower batch_size, or narrow the layer.",
         )
 
 

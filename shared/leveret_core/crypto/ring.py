@@ -55,4 +55,4 @@ class Ring:
 
     def from_limbs(self, limbs: NDArray[np.int64]) -> Integers:
         digits = limbs if self.limbs == 1 else limbs.astype(object)
-        return self.centre(sum(digits[..., place] << (_LIMB_BITS * place) for place in range(self.limbs)))
+        return self.centre((digits << _LIMB_BITS * np.arange(self.limbs)).sum(axis=-1))

@@ -125,7 +125,7 @@ class GuestLayer(_Side):
             step = np.ldexp(_bounded(lr * d, what, _SLOW_DOWN), settings.update_bits)
         # Plain rounding would turn most of a large batch's small entries to zero.
         step = ring.encode(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)), 0)
-        exponent = max(math.frexp(np.abs(d).max())[1], -_MAX_EXPONENT)
+        _, exponent = math.frexp(max(np.abs(d).max(), 2.0**-_MAX_EXPONENT))
         if exponent > _MAX_EXPONENT:
             raise _overflow("The gradient at the interactive layer", _SLOW_DOWN)
         scaled = ring.encode(d, settings.operand_bits - exponent)

@@ -1,0 +1,295 @@
+"""The two sides of the shared layer, joined in memory through msgpack."""
+
+from dataclasses import replace
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import assume, example, given
+from hypothesis import strategies as st
+
+from leveret_core.crypto.layer_settings import step_bytes
+from leveret_core.crypto.shared_layer import (
+    GuestLayer,
+    HostLayer,
+    LayerSettings,
+    check_settings,
+    new_share,
+    open_shares,
+    privacy_margin,
+)
+from leveret_core.errors import InputError, LeveretError, ProtocolError
+
+CREDIT = LayerSettings("lattice", 32, 32, 256)
+RATE = 0.1
+
+
+@pytest.fixture(params=["lattice", "paillier"])
+def small(request):
+    return LayerSettings(request.param, 5, 3, 8, key_length=512)
+
+
+def generator(seed=0):
+    return np.random.default_rng(seed)
+
+
+def sent(payload):
+    return msgpack.unpackb(msgpack.packb(payload))
+
+
+def starting_shares(settings):
+    shape = settings.width, settings.out_dim
+    return [new_share(settings, generator(side).normal(0, 0.2, shape)) for side in (1, 2)]
+
+
+def joined(settings, shares=None):
+    guest_share, host_share = shares or starting_shares(settings)
+    guest, host = GuestLayer(settings, guest_share), HostLayer(settings, host_share)
+    from_guest, from_host = sent(guest.opening()), sent(host.opening())
+    guest.open(from_host)
+    host.open(from_guest)
+    return guest, host
+
+
+def batch(settings, rows, seed=0):
+    rng = generator(seed)
+    return rng.normal(size=(rows, settings.width)), rng.normal(size=(rows, settings.out_dim)) / rows
+
+
+def step(guest, host, a, d, seed=0):
+    z = guest.forward(sent(host.forward(a, generator(seed), train=True)), len(a))
+    return z, host.backward(sent(guest.backward(d, RATE, generator(seed + 1000))))
+
+
+def whole(values):
+    return np.rint(values).astype(np.int64).astype(object)
+
+
+def clear_step(weights, a, d, seed):
+    """The step at the default scales, in Python's integers."""
+    host_rng, guest_rng = generator(seed), generator(seed + 1000)
+    inputs = whole(a * 2**13)
+    z = inputs @ weights + whole((host_rng.random(d.shape) - 0.5) * 2**37)
+    change = RATE * d * 2**24
+    change = whole(np.floor(change) + (guest_rng.random(d.shape) < change % 1))
+    scale = 2.0 ** (np.floor(np.log2(np.abs(d).max())) + 1)
+    gradient = whole(d / scale * 2**13) @ weights.T + whole((guest_rng.random(a.shape) - 0.5) * 2**37)
+    return z.astype(float) / 2**50, gradient.astype(float) / 2**50 * scale, weights - inputs.T @ change
+
+
+@pytest.mark.parametrize(
+    ("settings", "batches"),
+    [
+        (CREDIT, [256, 48, 1]),
+        (LayerSettings("lattice", 1, 1, 1), [1, 5]),
+        (LayerSettings("lattice", 33, 7, 100, link_mbps=10), [100, 257]),
+        (LayerSettings("lattice", 3, 2, 30_000), [30_000]),
+        (LayerSettings("paillier", 1, 1, 1, key_length=256), [1, 5]),
+        (LayerSettings("paillier", 7, 10, 20, key_length=513), [20, 3]),
+        (LayerSettings("paillier", 4, 2, 9), [9]),
+    ],
+)
+def test_steps_equal_the_same_steps_in_clear_integers(settings, batches):
+    guest, host = joined(settings)
+    weights = whole(open_shares(settings, guest.share, host.share) * 2**37)
+    for seed, rows in enumerate(batches):
+        a, d = batch(settings, rows, seed)
+        z, gradient = step(guest, host, a, d, seed)
+        clear_z, clear_gradient, weights = clear_step(weights, a, d, seed)
+        np.testing.assert_array_equal(z, clear_z)
+        np.testing.assert_array_equal(gradient, clear_gradient)
+        np.testing.assert_array_equal(open_shares(settings, guest.share, host.share) * 2**37, weights)
+
+
+@pytest.mark.parametrize(
+    ("method", "precision", "tolerance"),
+    [
+        ("lattice", None, 1e-3),
+        ("lattice", 8, 3e-2),
+        ("lattice", 16, 2e-4),
+        ("paillier", 23, 3e-6),
+        ("paillier", 63, 1e-13),
+    ],
+)
+def test_a_step_follows_floats_as_closely_as_its_precision_says(method, precision, tolerance):
+    settings = LayerSettings(method, 5, 3, 8, key_length=512, precision=precision)
+    guest, host = joined(settings)
+    for seed in range(2):
+        weights, (a, d) = open_shares(settings, guest.share, host.share), batch(settings, 8, seed)
+        z, gradient = step(guest, host, a, d, seed)
+        assert tolerance / 1e4 < np.abs(z - a @ weights).max() < tolerance
+        np.testing.assert_allclose(gradient, d @ weights.T, rtol=0, atol=tolerance)
+        after = open_shares(settings, guest.share, host.share)
+        np.testing.assert_allclose(after, weights - RATE * a.T @ d, rtol=0, atol=tolerance)
+
+
+def test_a_resumed_layer_repeats_an_unbroken_one_bit_for_bit_with_other_keys_and_shares(small):
+    unbroken, broken = joined(small), joined(small)
+    for seed in range(3):
+        for side in unbroken:
+            side.prepare()
+        expected = step(*unbroken, *batch(small, 8, seed), seed)
+        np.testing.assert_equal(step(*broken, *batch(small, 8, seed), seed), expected)
+        assert not (broken[0].share == unbroken[0].share).any()
+        broken = joined(small, [side.share for side in broken])
+
+
+def test_prediction_sends_only_the_product_and_changes_nothing(small):
+    guest, host = joined(small)
+    weights, (a, d) = open_shares(small, guest.share, host.share), batch(small, 30)
+    guest.forward(host.forward(a, generator(), train=True), 30)
+    payload = host.forward(a.astype(np.float32), generator(), train=False)
+    assert list(payload) == ["output"]
+    np.testing.assert_allclose(guest.forward(payload, 30), a @ weights, atol=1e-3)
+    with pytest.raises(ProtocolError, match="no training batch"):
+        guest.backward(d, RATE, generator())
+    np.testing.assert_array_equal(open_shares(small, guest.share, host.share), weights)
+
+
+def test_a_backward_belongs_to_the_latest_forward(small):
+    guest, host = joined(small)
+    guest.forward(host.forward(batch(small, 4, 9)[0], generator(), train=True), 4)
+    np.testing.assert_equal(step(guest, host, *batch(small, 8)), step(*joined(small), *batch(small, 8)))
+
+
+def test_updates_below_the_last_place_survive_on_average():
+    settings = LayerSettings("lattice", 1, 1, 8000)
+    guest, host = joined(settings)
+    before = open_shares(settings, guest.share, host.share)
+    step(guest, host, np.ones((8000, 1)), np.full((8000, 1), 2.0**-26 / RATE))
+    assert (before - open_shares(settings, guest.share, host.share)).item() == pytest.approx(
+        8000 * 2.0**-26, rel=0.1
+    )
+
+
+@pytest.mark.parametrize("size", [0.0, 1e-300, 1e-20, 500.0])
+def test_a_gradient_of_any_size_keeps_its_precision(small, size):
+    guest, host = joined(small)
+    weights, (a, d) = open_shares(small, guest.share, host.share), batch(small, 8)
+    d *= size / np.abs(d).max()
+    _, gradient = step(guest, host, a, d)
+    np.testing.assert_allclose(gradient, d @ weights.T, rtol=0, atol=max(size, 1e-59) * 1e-3)
+
+
+@pytest.mark.parametrize("value", [64.0, -1e300, np.inf, np.nan])
+def test_senders_refuse_what_the_layer_cannot_hold_and_lose_nothing(small, value):
+    guest, host = joined(small)
+    a, d = batch(small, 8)
+    with pytest.raises(LeveretError, match=r"starting weight.* reached 64") as starting:
+        new_share(small, np.full((5, 3), value))
+    with pytest.raises(LeveretError, match=r"bottom output reached 64.*Scale the host's columns") as forward:
+        host.forward(np.where(a > 1, value, a), generator(), train=True)
+    guest.forward(host.forward(a, generator(), train=True), 8)
+    with pytest.raises(LeveretError, match=r"interactive_layer_lr, reached 64") as backward:
+        guest.backward(np.where(d > 0, value, d), 1.0, generator())
+    assert {starting.value.code, forward.value.code, backward.value.code} == {"overflow"}
+    gradient = host.backward(guest.backward(d, RATE, generator(1000)))
+    np.testing.assert_array_equal(gradient, step(*joined(small), a, d)[1])
+
+
+def test_receivers_refuse_a_result_of_64_or_more(small):
+    guest, host = joined(small, [new_share(small, np.full((5, 3), 20.0))] * 2)
+    with pytest.raises(LeveretError, match=r"layer's output reached 64.*lower the learning rates"):
+        guest.forward(host.forward(np.full((8, 5), 0.5), generator(), train=False), 8)
+    with pytest.raises(LeveretError, match="scaled gradient reached 64"):
+        step(guest, host, np.zeros((8, 5)), np.full((8, 3), 0.9))
+
+
+def spoiled(payload):
+    """The payload with each field missing, of the wrong kind, of the wrong size, or out of range."""
+    yield from (None, [], {}, {**payload, "more": 1})
+    for name, value in payload.items():
+        yield {key: each for key, each in payload.items() if key != name}
+        wrong = [None, "text", 1.5, True, 10**6, [1], {}]
+        if isinstance(value, bytes):
+            wrong += [value[:-1], value + b"\0", b"\xff" * len(value)]
+        if isinstance(value, list):
+            wrong += [[], value * 2, [blob[:-1] for blob in value]]
+        yield from ({**payload, name: each} for each in wrong)
+
+
+def test_malformed_payloads_are_protocol_errors_and_change_nothing(small):
+    (guest, host), (a, d) = joined(small), batch(small, 8)
+    forward = host.forward(a, generator(), train=True)
+    guest.forward(forward, 8)
+    backward = guest.backward(d, RATE, generator(1000))
+    strangers = joined(small)
+    receivers = [
+        (strangers[0].open, host.opening()),
+        (strangers[1].open, guest.opening()),
+        (lambda payload: guest.forward(payload, 8), forward),
+        (host.backward, backward),
+    ]
+    for receive, payload in receivers:
+        for bad in spoiled(payload):
+            with pytest.raises(ProtocolError, match="The peer sent"):
+                receive(bad)
+    np.testing.assert_array_equal(host.backward(backward), step(*joined(small), a, d)[1])
+    with pytest.raises(ProtocolError, match="for no training batch"):
+        host.backward(backward)
+
+
+@pytest.mark.parametrize("field", ["output", "inputs", "share"])
+def test_numbers_beyond_the_modulus_are_refused(small, field):
+    (guest, host), (a, d) = joined(small), batch(small, 8)
+    payload = host.forward(a, generator(), train=True)
+    payload[field] = [b"\xff" * len(blob) for blob in payload[field]]
+    with pytest.raises(ProtocolError, match=r"beyond its modulus|not a Paillier ciphertext"):
+        guest.backward(guest.forward(payload, 8) * d, RATE, generator())
+
+
+def test_a_paillier_key_shorter_than_agreed_is_refused():
+    settings = LayerSettings("paillier", 2, 2, 2, key_length=512)
+    guest_share, host_share = starting_shares(settings)
+    for key_length in (256, 511):
+        host = HostLayer(replace(settings, key_length=key_length), host_share)
+        with pytest.raises(ProtocolError, match="does not have the job's 512 bits"):
+            GuestLayer(settings, guest_share).open(host.opening())
+
+
+def test_a_share_or_a_batch_of_another_layer_is_refused(small):
+    with pytest.raises(InputError, match="does not fit this layer"):
+        HostLayer(replace(small, width=6), starting_shares(small)[0])
+    for shape in [(8, 4), (0, 5), (8, 5, 1)]:
+        with pytest.raises(InputError, match=r"needs \d by 5 values"):
+            joined(small)[1].forward(np.zeros(shape), generator(), train=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"precision": 17}, "lattice cipher holds 0 to 16 bits.*paillier cipher holds 63"),
+        ({"precision": -1}, "holds 0 to 16 bits"),
+        ({"method": "paillier", "precision": 64}, "paillier cipher holds 0 to 63 bits"),
+        ({"method": "paillier", "key_length": 128}, "need 256 to 8192 bits"),
+        ({"method": "paillier", "key_length": 10**6}, "need 256 to 8192 bits"),
+        ({"method": "paillier", "key_length": 256, "precision": 63}, "need 314 to 8192 bits"),
+        ({"width": 0}, "must be 1 or more"),
+        ({"batch_rows": 30_000, "width": 2000}, "MiB of ciphertext a step.*Lower batch_size"),
+        ({"batch_rows": 5000, "width": 2500, "out_dim": 2500, "method": "paillier"}, "MiB of ciphertext"),
+    ],
+)
+def test_settings_beyond_the_cipher_are_refused_with_a_remedy(changes, message):
+    with pytest.raises(InputError, match=message):
+        check_settings(replace(CREDIT, **changes))
+
+
+@given(st.integers(0, 20), st.integers(0, 12), st.integers(0, 12), st.sampled_from([None, 0, 16]))
+@example(10, 10, 11, None)
+def test_every_lattice_layer_that_is_accepted_has_a_margin_of_thirty_bits(rows, width, out_dim, precision):
+    settings = LayerSettings("lattice", 2**width, 2**out_dim, 2**rows, precision=precision)
+    try:
+        check_settings(settings)
+    except InputError:
+        assume(False)
+    assert privacy_margin(settings) > 30
+
+
+def test_the_credit_step_keeps_its_margin_and_its_size():
+    (guest, host), (a, d) = joined(CREDIT), batch(CREDIT, 256)
+    forward = host.forward(a, generator(), train=True)
+    guest.forward(forward, 256)
+    size = len(msgpack.packb([forward, guest.backward(d, RATE, generator())]))
+    assert step_bytes(CREDIT) < size < step_bytes(CREDIT) + 1000 < 6e6
+    assert privacy_margin(CREDIT) == pytest.approx(47.9, abs=0.05)
+    assert privacy_margin(replace(CREDIT, batch_rows=30_000)) > 40
