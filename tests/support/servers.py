@@ -220,7 +220,7 @@ class Federation:
 
     def cut_connections(self, login):
         """Have the broker close all of a login's connections."""
-        management.request(self.kit, "DELETE", f"connections/username/{login}")
+        management.disconnect(self.kit, login)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The commands that stand a federation up: `init`, `up` and `registry`."""
+"""The commands that stand a federation up and look after it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from leveret.cli.common import Data, Json, say, say_json, tell
+from leveret.cli.common import Data, Json, SiteFile, say, say_json, tell
+from leveret.cli.members import join, members
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The federation's folder.")]
 
@@ -18,14 +19,14 @@ def _own_host(flag: str, server: str) -> Any:
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(init)
-    app.command()(up)
-    app.command()(registry)
+    for command in (init, up, join, doctor, registry, renew):
+        app.command()(command)
+    app.add_typer(members, name="members")
 
 
 def init(
     folder: Folder,
-    more: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
+    more: Annotated[list[str] | None, typer.Argument(metavar="NAME", hidden=True)] = None,
     party: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A party to write a site for. Repeat it.")
     ] = None,
@@ -109,10 +110,44 @@ def registry(
     ],
 ) -> None:
     """Run the registry of jobs and models."""
-    from leveret_registry.server import serve
-
     from leveret.logs import log_as
+    from leveret_registry.server import serve
     from leveret_registry.settings import load_settings
 
     log_as("registry")
     serve(load_settings(config))
+
+
+def renew(folder: Folder) -> None:
+    """Give the servers new TLS certificates from the federation's CA. Members need change nothing."""
+    from leveret.stack.create import certify_servers
+    from leveret.stack.kit import Kit
+    from leveret_core.errors import InputError
+
+    kit = Kit.open(folder)
+    with kit.changing() as record:
+        if not record.network.tls:
+            raise InputError("no_tls", "This federation was made without --tls, so it has no certificates.")
+        certify_servers(kit, record.network)
+    say("The servers have new certificates. Restart them.")
+
+
+def doctor(
+    site: SiteFile,
+    peer: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Ask only this party's worker. Repeat it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Test a site's kit, the broker, the registry and the peers, with a remedy for each failure."""
+    from leveret.stack.doctor import examine
+
+    checks, status = [], 0
+    for finding in examine(site, peer or ()):
+        status = max(status, finding.exit_status)
+        checks.append({key: value for key, value in finding._asdict().items() if key != "exit_status"})
+        remedy = f"\n{'':9}{finding.remedy}" if finding.remedy else ""
+        (tell if as_json else say)(f"{finding.status:8} {finding.check}: {finding.message}{remedy}")
+    if as_json:
+        say_json({"ok": status == 0, "checks": checks})
+    raise typer.Exit(status)

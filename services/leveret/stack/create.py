@@ -63,11 +63,11 @@ def check_party_name(name: str) -> None:
         raise InputError("bad_party", f"'{name}' names a part of the federation. Choose another name.")
 
 
-def credentials(kit: Kit, network: Network, login: str, password: str, token: str) -> Credentials:
-    """Services that only ever run beside the servers reach them directly; others use the public name."""
-    beside = login in (ARBITER, CONVERTER) or (
-        kit.site_file(login).parent.exists() and bool(network.own_hosts)
-    )
+def credentials(
+    kit: Kit, network: Network, password: str, token: str, login: str, in_kit: bool = True
+) -> Credentials:
+    """What only ever runs beside the servers reaches them directly. The rest use the public name."""
+    beside = login in (ARBITER, CONVERTER) or (in_kit and bool(network.own_hosts))
     return Credentials(
         broker_url=network.broker_url(login, password, inside=beside),
         registry_url=network.registry_url(inside=beside),
@@ -128,11 +128,11 @@ def _write_kit(kit: Kit, sites: list[str], network: Network) -> None:
         own.save(site.with_name("keys.json"))
         write_members(site.with_name("members.json"), {other.party: other.card for other in keys})
         token = access.grant(kit.access_file, own.party, own.card)
-        given = credentials(kit, network, own.party, passwords[own.party], token)
+        given = credentials(kit, network, passwords[own.party], token, own.party)
         write_site(site, own.party, given, open_to=EVERYONE)
 
     token = access.grant(kit.access_file, CONVERTER)
-    converter = credentials(kit, network, CONVERTER, passwords[CONVERTER], token)
+    converter = credentials(kit, network, passwords[CONVERTER], token, CONVERTER)
     _write_settings(kit, kit.converter_file, converter.model_dump(exclude={"authority"}))
     _write_settings(kit, kit.registry_file, _registry_settings(kit, network, passwords[REGISTRY]))
 

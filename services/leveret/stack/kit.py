@@ -6,7 +6,9 @@ folder can thus be handed over as it is, and a container mounts only its own.
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from leveret.stack.locks import locked
 from leveret_core.errors import InputError
 from leveret_core.files import write_private
 from leveret_core.jobs.names import PartyName
@@ -174,6 +177,12 @@ class Kit:
     def read(self) -> Record:
         what = "The federation's record"
         return validate(Record, read_file(self.record_file, what), what, "bad_federation")
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Record]:
+        """The record, while no other command may change it or send it to the broker."""
+        with locked(self.change_lock, 90):
+            yield self.read()
 
     def write(self, record: Record) -> None:
         write_private(self.record_file, record.model_dump_json(indent=1))

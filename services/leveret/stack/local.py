@@ -16,7 +16,7 @@ from leveret.stack import management
 from leveret.stack.kit import LOOPBACK, MINIO, PORTS, RABBITMQ, Kit, Port
 from leveret.stack.processes import Process
 from leveret.stack.servers import SERVERS, find_programs
-from leveret_core.errors import InputError, UnreachableError
+from leveret_core.errors import InputError, LeveretError
 from leveret_core.transport.bus import CONVERTER, REGISTRY
 
 _STOP_SECONDS = 20
@@ -90,7 +90,7 @@ class LocalStack:
                 return (
                     "\nleveret_broker_connected 1" in self._http.get(f"http://{LOOPBACK}:{port}/metrics").text
                 )
-        except (OSError, httpx.TransportError, UnreachableError):
+        except (OSError, httpx.TransportError, LeveretError):
             return False
         # A worker past the last port cannot be asked, but jobs wait for it in its queue.
         return True

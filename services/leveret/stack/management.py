@@ -10,6 +10,7 @@ import httpx
 from leveret.stack import broker
 from leveret.stack.kit import LOOPBACK, OPERATOR, VHOST, Kit, Port
 from leveret_core.errors import UnreachableError
+from leveret_core.transport.bus import CONTROL, Address
 
 BROKER_DOWN = "broker_unreachable"
 
@@ -52,14 +53,20 @@ def trust(kit: Kit) -> ssl.SSLContext:
 
 def synchronise(kit: Kit) -> None:
     """Make the broker match the record. Deleting a login also closes its connections."""
-    record = kit.read()
-    for login in record.removed:
-        request(kit, "DELETE", f"users/{login}")
-        for address in broker.standing_mailboxes(login):
-            request(kit, "DELETE", f"queues/{VHOST}/{address.queue}")
-            if address.exchange.endswith(f".to.{login}"):
-                request(kit, "DELETE", f"exchanges/{VHOST}/{address.exchange}")
-    request(kit, "POST", "definitions", broker.definitions(record))
+    with kit.changing() as record:
+        for login in record.removed:
+            request(kit, "DELETE", f"users/{login}")
+            request(kit, "DELETE", f"exchanges/{VHOST}/{Address(login, CONTROL).exchange}")
+            for address in broker.standing_mailboxes(login):
+                request(kit, "DELETE", f"queues/{VHOST}/{address.queue}")
+        request(kit, "POST", "definitions", broker.definitions(record))
+        for login, password_hash in record.logins.items():
+            if not password_hash:
+                disconnect(kit, login)
+
+
+def disconnect(kit: Kit, login: str) -> None:
+    request(kit, "DELETE", f"connections/username/{login}")
 
 
 def queues(kit: Kit) -> list[str]:
