@@ -13,6 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
+from leveret.text import printable
+
 DEFAULT_HOME = Path(".leveret")
 
 Home = Annotated[Path, typer.Option("--home", envvar="LEVERET_HOME", metavar="DIR", help="Embedded state.")]
@@ -35,11 +37,6 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help="name, name/3 or nam
 
 def group(description: str) -> typer.Typer:
     return typer.Typer(help=description, no_args_is_help=True, rich_markup_mode=None)
-
-
-def printable(text: object) -> str:
-    """Text from users and peers, without the characters that a terminal would obey."""
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in str(text))
 
 
 def say(text: object) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import secrets
+import time
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator
@@ -44,6 +46,10 @@ def _dataset(name: str) -> str:
 def is_name(text: str) -> bool:
     """Whether `text` can name a model, an alias or a job."""
     return bool(_NAME.fullmatch(text))
+
+
+def new_job_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
 PartyName = Annotated[str, AfterValidator(_party)]

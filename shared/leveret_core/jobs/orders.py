@@ -59,6 +59,15 @@ class Order(Settings):
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
+    def pinned(self, model: str | None) -> Order:
+        return Order(
+            request=self.request,
+            submitter=self.submitter,
+            proof=self.proof,
+            model=model,
+            created_at=self.created_at,
+        )
+
     def datasets(self, party: str) -> list[str]:
         """The datasets that `party` would read."""
         if self.scores:

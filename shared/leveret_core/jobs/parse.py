@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from pydantic.json_schema import models_json_schema
+
 from leveret_core.errors import InputError, suggestion
 from leveret_core.jobs.base import Job
 from leveret_core.jobs.horizontal import LogisticJob, NetworkJob, TreesJob
@@ -30,3 +32,20 @@ def parse_job(document: dict[str, Any]) -> Job:
 
 def read_job(path: Path) -> Job:
     return parse_job(read_file(path, "The job file"))
+
+
+def job_schema() -> dict[str, Any]:
+    """The JSON Schema of job files: the settings of whichever algorithm the file names."""
+    references, definitions = models_json_schema([(kind, "validation") for kind in JOB_TYPES.values()])
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "Leveret job",
+        "type": "object",
+        "required": ["algorithm"],
+        "properties": {"algorithm": {"enum": list(JOB_TYPES)}},
+        "allOf": [
+            {"if": {"properties": {"algorithm": {"const": name}}}, "then": references[kind, "validation"]}
+            for name, kind in JOB_TYPES.items()
+        ],
+        **definitions,
+    }

@@ -43,9 +43,11 @@ class Bundle:
         except (zipfile.BadZipFile, KeyError):
             raise _damaged() from None
 
-    def save(self, folder: Path) -> None:
-        for name, content in self._files().items():
-            write_private(folder / name, content)
+    def save(self, folder: Path) -> list[Path]:
+        files = {folder / name: content for name, content in self._files().items()}
+        for path, content in files.items():
+            write_private(path, content)
+        return list(files)
 
     @classmethod
     def load(cls, path: Path) -> Bundle:

@@ -23,7 +23,7 @@ class Randomness:
         """The same for every job at this site, so that ten jobs reveal no more decoys than one."""
 
     def seed(self, *purpose: str | int) -> int:
-        """256 bits that depend on the site's secret, the job's settings and `purpose`, never on the job's id."""
+        """256 bits from the site's secret, the job's settings and `purpose`, never from the job's id."""
         return int.from_bytes(_keyed(self._job_key, json.dumps(purpose)), "little")
 
 

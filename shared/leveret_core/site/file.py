@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -13,7 +13,7 @@ from leveret_core.errors import InputError, suggestion
 from leveret_core.jobs.names import DatasetName, PartyName
 from leveret_core.plain import Settings, read_file, validate
 from leveret_core.site.keys import Card, Keys, read_members
-from leveret_core.site.policy import Policy
+from leveret_core.site.policy import Policy, allows
 
 DATA_POINTER = "data-folder"
 """The file in the state folder where a worker notes its `--data`, for the site's other commands."""
@@ -78,6 +78,25 @@ class Site(Settings):
 
     def sources(self) -> dict[str, Source]:
         return {**(list_sources(self.data_dir) if self.data_dir else {}), **self.datasets}
+
+    def catalogue(self, published_only: bool) -> list[dict[str, Any]]:
+        def shown(name: str, source: Source) -> bool:
+            return not published_only or (source.publish and allows(self.policy.datasets, name))
+
+        return catalogue({name: source for name, source in self.sources().items() if shown(name, source)})
+
+
+def catalogue(sources: dict[str, Source]) -> list[dict[str, Any]]:
+    """Dataset names with their columns. A dataset that cannot be read has none."""
+    from leveret_core.data.load import column_names  # brings pandas, which most commands do without
+
+    listed: list[dict[str, Any]] = []
+    for name, source in sorted(sources.items()):
+        try:
+            listed.append({"name": name, "columns": column_names(source)})
+        except InputError:
+            listed.append({"name": name, "columns": None})
+    return listed
 
 
 def load_site(path: Path, data_dir: Path | None = None) -> Site:

@@ -85,6 +85,10 @@ class LocalHub:
         self._listener = socket.create_server(str(socket_path), family=socket.AF_UNIX)
         _spawn(self._accept)
 
+    def declare(self, address: Address) -> None:
+        with self._lock:
+            self._mailboxes.setdefault(address, _Mailbox(standing=True))
+
     def url(self, login: str) -> str:
         return f"local://{login}@{quote(str(self._path))}"
 

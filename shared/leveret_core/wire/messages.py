@@ -40,6 +40,6 @@ def decode(packed: bytes | bytearray, sender: str, *expected: type[Expected]) ->
         pass
     raise ProtocolError(
         "unexpected_message",
-        f"{sender} did not send the valid {wanted} that was due. Check that all parties run the same release.",
+        f"{sender} did not send the valid {wanted} that was due. All parties must run the same release.",
         party=sender,
     )

@@ -1,0 +1,99 @@
+"""Jobs, metrics and models as text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import typer
+
+from leveret.cli.common import cell, say, say_json, say_table, tell
+from leveret.text import duration, size
+
+_HEADLINE = ("auc", "ks", "accuracy", "log_loss", "rmse", "mae", "r2")
+
+
+def when(moment: float | str | None) -> str:
+    if moment is None:
+        return "-"
+    parsed = datetime.fromisoformat(moment) if isinstance(moment, str) else datetime.fromtimestamp(moment)
+    return parsed.astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+def say_fields(fields: Mapping[str, object]) -> None:
+    shown = {name: value for name, value in fields.items() if value not in (None, "")}
+    for name, value in shown.items():
+        say(f"{name:<{max(map(len, shown))}}  {cell(value)}")
+
+
+def say_metrics(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    names = [name for name in _HEADLINE if any(name in metrics for metrics in rows.values())]
+    if names:
+        say("")
+        say_table(["", *names], ([row, *map(metrics.get, names)] for row, metrics in rows.items()))
+
+
+def say_job(summary: Mapping[str, Any]) -> None:
+    parties = ", ".join(f"{name} ({party['role']})" for name, party in summary["parties"].items())
+    trained = summary["steps"] and f"{summary['steps']:,} steps in {duration(summary['train_seconds'])}"
+    say_fields(
+        {
+            "job": summary["job"],
+            "state": summary["state"],
+            "waiting": summary["waiting"],
+            "model": summary["model"],
+            "parties": parties,
+            "rows": summary["rows"] and f"{summary['rows']:,}",
+            "training": trained or None,
+            "traffic": size(summary["bytes_sent"]) if summary["bytes_sent"] else None,
+            "attempts": summary["attempts"] if summary["attempts"] > 1 else None,
+            "leak AUC": summary["leak_auc"]
+            and f"{summary['leak_auc']:.2f} (0.5: none; 1: hosts can read labels)",
+        }
+    )
+    alone = {f"{split}, guest alone": scores for split, scores in (summary.get("baseline") or {}).items()}
+    say_metrics(
+        {**summary["metrics"], **{row: scores for row, scores in alone.items() if isinstance(scores, dict)}}
+    )
+    for party, notes in summary["notes"].items():
+        for key, value in notes.items():
+            if key != "error_detail":
+                say(f"\nFor {party} alone, {key.replace('_', ' ')}: {_plainly(value)}")
+    for warning in summary["warnings"]:
+        tell(f"Warning: {warning}")
+    say_errors(summary)
+
+
+def say_errors(summary: Mapping[str, Any]) -> None:
+    """The job's error, whatever else its parties found wrong, and the details that are the user's to see."""
+    found = [
+        summary["error"],
+        *(problem for party in summary["parties"].values() for problem in party["problems"]),
+    ]
+    for party, message in dict.fromkeys(
+        (problem["party"], problem["message"]) for problem in found if problem
+    ):
+        tell(f"Error at {party}: {message}" if party else f"Error: {message}")
+    for party, notes in summary["notes"].items():
+        if "error_detail" in notes:
+            tell(f"For {party} alone: {notes['error_detail']}")
+
+
+def conclude(summary: Mapping[str, Any], as_json: bool) -> None:
+    """Show how a job ended, and exit with 1 unless it succeeded."""
+    if as_json:
+        say_json(summary)
+        say_errors(summary)
+    else:
+        say_job(summary)
+    if summary["state"] != "succeeded":
+        raise typer.Exit(1)
+
+
+def _plainly(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{key} {cell(item)}" for key, item in value.items() if not isinstance(item, dict | list)
+        )
+    return cell(value)

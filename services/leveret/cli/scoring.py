@@ -1,0 +1,148 @@
+"""`predict`, `evaluate` and `datasets list`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from leveret.cli.common import (
+    DEFAULT_HOME,
+    Data,
+    Home,
+    Json,
+    Model,
+    OptionalSite,
+    group,
+    say,
+    say_json,
+    say_table,
+)
+from leveret_core.errors import InputError
+
+DatasetOptions = Annotated[
+    list[str],
+    typer.Option(
+        "--dataset", metavar="[PARTY=]NAME", help="Each party's dataset; just one for a horizontal model."
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)
+    app.command()(evaluate)
+    datasets = group("The datasets that parties publish.")
+    datasets.command("list")(list_datasets)
+    app.add_typer(datasets, name="datasets")
+
+
+def parse_datasets(options: list[str]) -> str | dict[str, str]:
+    if len(options) == 1 and "=" not in options[0]:
+        return options[0]
+    named = dict(option.split("=", 1) for option in options if "=" in option)
+    if len(named) != len(options):
+        raise InputError(
+            "bad_datasets", "Give --dataset PARTY=NAME once for each party, or one --dataset NAME."
+        )
+    return named
+
+
+def predict(
+    model: Model,
+    dataset: DatasetOptions,
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The CSV to write.")],
+    data: Data = None,
+    home: Home = DEFAULT_HOME,
+    site: OptionalSite = None,
+    as_json: Json = False,
+) -> None:
+    """Score every row of a dataset."""
+    from leveret.client import models
+    from leveret.client.progress import ProgressDisplay
+    from leveret.stack.workspaces import workspace
+
+    datasets = parse_datasets(dataset)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out if out.exists() else out.parent, os.W_OK):
+        raise InputError("bad_option", f"--out {out} cannot be written.")
+    with workspace(home, site, data) as space, ProgressDisplay() as display:
+        pinned = space.registry.version(model)["model"]
+        content = models.predict(space, pinned, datasets, display)
+    out.write_bytes(content)
+    statuses = [row["status"] for row in csv.DictReader(io.StringIO(content.decode(), newline=""))]
+    rows, unmatched = len(statuses), statuses.count("unmatched")
+    if as_json:
+        say_json({"model": pinned, "out": str(out), "rows": rows, "unmatched": unmatched})
+    else:
+        lacking = f" A host lacks {unmatched:,} of them, which are marked unmatched." if unmatched else ""
+        say(f"Wrote {pinned}'s predictions for {rows:,} rows to {out}.{lacking}")
+
+
+def evaluate(
+    model: Model,
+    dataset: DatasetOptions,
+    against: Annotated[
+        list[str] | None,
+        typer.Option("--against", metavar="MODEL", help="Another version to show beside it."),
+    ] = None,
+    data: Data = None,
+    home: Home = DEFAULT_HOME,
+    site: OptionalSite = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a model on labelled rows."""
+    from leveret.client import models
+    from leveret.client.progress import ProgressDisplay
+    from leveret.stack.workspaces import workspace
+
+    datasets = parse_datasets(dataset)
+    with workspace(home, site, data) as space, ProgressDisplay() as display:
+        pinned = [space.registry.version(ref)["model"] for ref in (model, *(against or []))]
+        results = [models.evaluate(space, ref, datasets, display) for ref in pinned]
+    if as_json:
+        say_json({**results[0], "against": results[1:]})
+        return
+    names = dict.fromkeys(name for result in results for name in result["metrics"])
+    rows = [[name, *(result["metrics"].get(name) for result in results)] for name in names]
+    say_table(["", *pinned], [["rows", *(result["rows"] for result in results)], *rows])
+    if bins := results[0].get("calibration"):
+        say(f"\nCalibration of {pinned[0]}:")
+        say_table(list(bins[0]), (list(row.values()) for row in bins))
+
+
+def list_datasets(
+    party: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A peer to ask; by default this site.")
+    ] = None,
+    data: Data = None,
+    home: Home = DEFAULT_HOME,
+    site: OptionalSite = None,
+    as_json: Json = False,
+) -> None:
+    """Show dataset names and columns: this site's own, or those that a peer publishes."""
+    from leveret.client.ask import ask
+    from leveret_core.site.file import catalogue, load_site
+
+    listed: list[dict[str, Any]]
+    if site is not None:
+        own = load_site(site, data)
+        mine = party in (None, own.party)
+        listed = own.catalogue(published_only=False) if mine else ask(own, str(party), "datasets")["datasets"]
+    elif data is not None:
+        from leveret_core.data.source import list_sources
+
+        listed = catalogue(list_sources(data))
+    else:
+        raise InputError("bad_option", "Give --data DIR, the folder with the datasets, or --site FILE.")
+    if as_json:
+        say_json(listed)
+    elif listed:
+        say_table(
+            ["dataset", "columns"], ([row["name"], ", ".join(row["columns"] or ["-"])] for row in listed)
+        )
+    else:
+        say("No datasets. A party publishes one with `publish: true` under `datasets` in its site file.")

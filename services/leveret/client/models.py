@@ -1,0 +1,112 @@
+"""Using registered models: fetching them, and scoring datasets with them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from leveret.client.workspace import Watcher, Workspace, require_success
+from leveret_core.errors import InputError, RefusedError
+from leveret_core.jobs.parse import parse_job
+from leveret_core.models.bundle import Bundle
+from leveret_core.site.file import Site
+
+if TYPE_CHECKING:
+    from leveret_core.models.predictor import Predictor
+
+Datasets = str | Mapping[str, str]
+"""One dataset's name for a horizontal model, or each party's for a vertical one."""
+
+
+def parts(workspace: Workspace, version: dict[str, Any]) -> dict[str, Bundle]:
+    """The parts of a vertical model that belong to the user's own parties, unsealed."""
+    found = {}
+    for party in version["parties"]:
+        if site := workspace.own_site(party):
+            sealed = workspace.registry_as(site).download(version["model"], "native").content
+            found[party] = Bundle.from_bytes(site.keys.unseal(sealed))
+    if not found:
+        raise RefusedError(
+            "no_part", f"You hold no part of {version['model']}. Each part is its owner's alone."
+        )
+    return found
+
+
+def whole(workspace: Workspace, model: str) -> Bundle:
+    """A horizontal model's bundle."""
+    version = workspace.registry.version(model)
+    if version["algorithm"] == "hetero_nn":
+        raise InputError(
+            "wrong_model", f"{version['model']} is vertical: it exists only in its parties' parts."
+        )
+    return Bundle.from_bytes(workspace.registry.download(version["model"], "native").content)
+
+
+def download(workspace: Workspace, model: str, format: str | None, folder: Path) -> list[Path]:
+    """Write a model into `folder`, and return what was written."""
+    version = workspace.registry.version(model)
+    if format and format.casefold() == "native" and version["algorithm"] != "hetero_nn":
+        bundles = {"": whole(workspace, version["model"])}
+    elif version["algorithm"] == "hetero_nn" and (format or "native").casefold() == "native":
+        bundles = parts(workspace, version)
+    else:
+        workspace.expect_conversion()
+        return [workspace.registry.download(version["model"], format).save(folder)]
+    targets = {folder / party if len(bundles) > 1 else folder: bundle for party, bundle in bundles.items()}
+    return [path for target, bundle in targets.items() for path in bundle.save(target)]
+
+
+def predict(workspace: Workspace, model: str, datasets: Datasets, watch: Watcher | None = None) -> bytes:
+    """A CSV with a line for every row of the dataset (the guest's, for a vertical model)."""
+    return _score(workspace, "predict", model, datasets, watch)
+
+
+def evaluate(
+    workspace: Workspace, model: str, datasets: Datasets, watch: Watcher | None = None
+) -> dict[str, Any]:
+    pinned = workspace.registry.version(model)["model"]
+    return {"model": pinned, **json.loads(_score(workspace, "evaluate", pinned, datasets, watch))}
+
+
+def local_predictor(workspace: Workspace, model: str) -> tuple[Predictor, Site]:
+    from leveret_core.models.predictor import load_predictor
+
+    bundle = whole(workspace, model)
+    site = workspace.local_site(parse_job(bundle.manifest.job).guest)
+    return load_predictor(bundle, site.policy.custom_modules), site
+
+
+def _score(
+    workspace: Workspace,
+    kind: Literal["predict", "evaluate"],
+    model: str,
+    datasets: Datasets,
+    watch: Watcher | None,
+) -> bytes:
+    version = workspace.registry.version(model)
+    model = version["model"]
+    if version["algorithm"] != "hetero_nn":
+        return _score_here(workspace, kind, model, datasets)
+    job = parse_job(version["document"])
+    if isinstance(datasets, str) or set(datasets) != set(job.parties):
+        wanted = " ".join(f"--dataset {party}=NAME" for party in job.parties)
+        raise InputError("bad_datasets", f"{model} is vertical, so it needs each party's dataset: {wanted}.")
+    request = workspace.request(job, kind, model=model, datasets=dict(datasets))
+    require_success(workspace.run(job, request, watch))
+    site = workspace.submitter(job)
+    return site.keys.unseal_from(site.members[job.guest], workspace.registry_as(site).take_output(request.id))
+
+
+def _score_here(workspace: Workspace, kind: str, model: str, datasets: Datasets) -> bytes:
+    from leveret_core.data.predictions import predictions_csv
+
+    names = [datasets] if isinstance(datasets, str) else list(datasets.values())
+    if len(names) != 1:
+        raise InputError("bad_datasets", f"{model} is horizontal, so it scores one dataset: --dataset NAME.")
+    predictor, site = local_predictor(workspace, model)
+    dataset = predictor.read(site.source(names[0]), names[0], label=kind == "evaluate")
+    if kind == "evaluate":
+        return json.dumps(predictor.evaluate(dataset)).encode()
+    return predictions_csv(predictor.predict(dataset))

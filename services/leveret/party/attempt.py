@@ -1,0 +1,203 @@
+"""The job process: one party's side of one attempt, from the handshake to the upload."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import joblib
+import torch
+from leveret_core.horizontal.run import run as run_horizontal
+from threadpoolctl import threadpool_limits
+
+from leveret.client.patience import patiently
+from leveret.client.registry import RegistryClient
+from leveret.party.processes import Assignment
+from leveret_core.errors import InputError, LeveretError, UnreachableError
+from leveret_core.jobs.events import Failure, Progress
+from leveret_core.jobs.manifest import ModelCard, Privacy
+from leveret_core.jobs.orders import Order
+from leveret_core.models.bundle import Bundle
+from leveret_core.runtime.checkpoints import Checkpoints, Mark
+from leveret_core.runtime.context import Context, Outcome, peers_of
+from leveret_core.site.file import Compute, Site
+from leveret_core.site.journal import Journal
+from leveret_core.site.keys import verify_keys
+from leveret_core.transport.connect import connect
+from leveret_core.transport.handshake import Session
+from leveret_core.transport.link import Link
+from leveret_core.vertical.run import run as run_vertical
+
+_LINK_PATIENCE_SECONDS = 120
+
+
+class _Worker:
+    """The way back to the worker, and the context's sink."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._lock = threading.Lock()
+        self.link: Link | None = None
+
+    def tell(self, **message: Any) -> None:
+        if self.link and self.link.dropped:
+            message["dropped"] = dict(self.link.dropped)
+            self.link.dropped.clear()
+        with self._lock:
+            self._channel.sendall(json.dumps(message).encode() + b"\n")
+
+    def progress(self, progress: Progress) -> None:
+        self.tell(progress=json.loads(progress.model_dump_json()))
+
+    def note(self, key: str, value: Any) -> None:
+        self.tell(notes={key: value})
+
+
+def live(channel: socket.socket) -> None:
+    """Do the assignment that arrives on `channel`, then stay until the worker hangs up.
+
+    Staying keeps the link's heartbeats going for peers that still wait for this party's last message.
+    """
+    worker = _Worker(channel)
+    lines = channel.makefile("rb")
+    assignment = Assignment.model_validate_json(lines.readline())
+    worker.tell(pid=os.getpid())
+
+    def die_with_worker() -> None:
+        with contextlib.suppress(OSError):
+            lines.read()
+        os.killpg(0, signal.SIGKILL)
+
+    watchdog = threading.Thread(target=die_with_worker, daemon=True)
+    watchdog.start()
+    party = assignment.site.party
+    try:
+        sys.path[:] = assignment.import_path
+        os.chdir(assignment.working_dir)
+        with _engines(assignment.site.compute):
+            worker.tell(done=True, card=_attempt(assignment, worker))
+    except LeveretError as error:
+        if isinstance(error, UnreachableError) and error.code != "gave_up":
+            worker.tell(broken=error.message)
+        else:
+            notes = {"error_detail": error.detail} if error.detail else {}
+            worker.tell(failed=Failure.of(error, party).model_dump(), notes=notes)
+    except BaseException as error:
+        # An exception's text may quote a row, so only its owner gets to read it.
+        message = f"{party} met an unexpected {type(error).__name__}. `leveret jobs show` there has details."
+        failure = Failure(code="internal_error", party=party, message=message)
+        worker.tell(failed=failure.model_dump(), notes={"error_detail": traceback.format_exc()})
+    watchdog.join()
+
+
+@contextlib.contextmanager
+def _engines(compute: Compute) -> Iterator[None]:
+    """Set the threads for arithmetic, and where joblib sends the work that needs no shared state."""
+    torch.set_num_threads(compute.threads)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(threadpool_limits(compute.threads))
+        if compute.dask_scheduler:
+            try:
+                from distributed import Client
+
+                stack.enter_context(Client(compute.dask_scheduler, timeout=30))
+            except (ImportError, OSError) as error:
+                message = "compute.dask_scheduler needs the 'dask' extra and a scheduler that answers."
+                raise InputError("bad_site", message, detail=str(error)) from None
+        backend = "dask" if compute.dask_scheduler else "loky"
+        stack.enter_context(joblib.parallel_config(backend, n_jobs=compute.cores or -1))
+        yield
+
+
+def _attempt(assignment: Assignment, worker: _Worker) -> dict[str, Any] | None:
+    """Returns the model's card at the lead of a training job."""
+    order, site = assignment.order, assignment.site
+    job, party, patience = order.job, site.party, order.job.deadline_seconds
+    registry = RegistryClient(site.registry_url, site.registry_token, site.ca_file)
+    members = verify_keys(site.members)
+    session = Session(order.id, assignment.attempt, order.digest, party, site.keys.signing_key, members)
+    bus = connect(site.broker_url, site.ca_file)
+    link = worker.link = Link(bus, session, peers_of(order, party), max(patience, _LINK_PATIENCE_SECONDS))
+
+    def waiting(error: UnreachableError) -> None:
+        worker.tell(waiting=error.message)
+
+    model = None
+    if order.model and job.roles[party] != "arbiter":
+        model = patiently(lambda: _own_bundle(order, site, registry), patience, waiting)
+    checkpoints = Checkpoints(Journal(site.state_dir).folder(order.id), site.keys)
+    resume = Mark(*assignment.resume) if assignment.resume else None
+    ctx = Context(order, site, link, checkpoints, worker, resume, model)
+    if ctx.result is None:
+        outcome = run_vertical(ctx) if job.algorithm == "hetero_nn" else run_horizontal(ctx)
+        ctx.conclude(_sealed(outcome, ctx, site))
+    result = ctx.result
+    assert result is not None
+    ctx.report(phase="storing")
+    if result["part"] is not None:
+        patiently(lambda: registry.put_part(order.id, result["part"]), patience, waiting)
+    if result["output"] is not None:
+        patiently(lambda: registry.put_output(order.id, result["output"]), patience, waiting)
+    ctx.report(phase="done")
+    card: dict[str, Any] | None = result["card"]
+    return card
+
+
+def _own_bundle(order: Order, site: Site, registry: RegistryClient) -> Bundle:
+    """This party's bundle of the order's model, once it is sure to fit what the order says about it."""
+    assert order.model is not None
+    job = order.job
+    version = registry.version(order.model)
+    if version["algorithm"] != job.algorithm:
+        raise InputError(
+            "wrong_model", f"{order.model} is a {version['algorithm']} model, not {job.algorithm}."
+        )
+    raw = registry.download(order.model, "native").content
+    if job.algorithm != "hetero_nn":
+        return Bundle.from_bytes(raw)
+    bundle = Bundle.from_bytes(site.keys.unseal(raw))
+    manifest = bundle.manifest
+    if manifest.job_id != version["job"] or manifest.parties != job.roles:
+        raise InputError("wrong_model", f"{order.model} was trained by other parties, or in other roles.")
+    if order.scores and manifest.job != order.request.job:
+        raise InputError("wrong_model", f"The request does not describe the job that trained {order.model}.")
+    return bundle
+
+
+def _sealed(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
+    """What this party is to upload. It goes into the final checkpoint, so every try sends the same bytes."""
+    job, bundle = ctx.job, outcome.bundle
+    vertical, leads = job.algorithm == "hetero_nn", ctx.party == job.guest
+    part = output = card = None
+    if bundle and (vertical or leads):
+        part = site.keys.seal(bundle.to_bytes()) if vertical else bundle.to_bytes()
+    if outcome.output is not None:
+        output = site.keys.seal_for(site.members[ctx.order.submitter], outcome.output)
+    if bundle and leads:
+        progress, protections = ctx.progress, job.protections()
+        privacy = Privacy(
+            encryption=protections.encryption,
+            key_length=protections.key_length,
+            label_protection=progress.details.get("label_protection", protections.labels),
+            epsilon=progress.details.get("epsilon", protections.epsilon),
+            leak_auc=progress.leak_auc,
+        )
+        card = ModelCard(
+            algorithm=job.algorithm,
+            task=bundle.manifest.task,
+            parts=list(job.roles) if vertical else [job.guest],
+            description=job.description,
+            rows=progress.rows,
+            metrics=progress.metrics,
+            privacy=privacy,
+            warnings=progress.warnings,
+        ).model_dump(mode="json")
+    return {"part": part, "output": output, "card": card}

@@ -1,0 +1,95 @@
+"""Reading what arrives on a party's job queue."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from leveret_core.errors import InputError, LeveretError, RefusedError
+from leveret_core.jobs.control import Command
+from leveret_core.jobs.events import Facts
+from leveret_core.jobs.names import is_name, new_job_id
+from leveret_core.jobs.orders import Order, Request
+from leveret_core.plain import read_document
+from leveret_core.site.file import Site
+from leveret_core.site.keys import verify_keys
+from leveret_core.transport.bus import Delivery
+from leveret_core.wire.signed import CONTENT_TYPE, Signed
+
+
+@dataclass(frozen=True)
+class Commanded:
+    sender: str
+    command: Command
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A job that is refused before it is an order. Its submitter still gets to see why."""
+
+    id: str
+    facts: Facts
+    error: LeveretError
+
+
+def read_delivery(delivery: Delivery, site: Site) -> Order | Commanded | Unreadable:
+    given_id, submitter = delivery.message_id, delivery.sender
+    job_id = given_id if given_id and is_name(given_id) else new_job_id()
+    name = None
+    try:
+        proof = None
+        if delivery.content_type == CONTENT_TYPE:
+            proof = Signed.parse(delivery.body)
+            request = proof.open(verify_keys(site.members), Request, Command)
+            if isinstance(request, Command):
+                return Commanded(proof.signer, request)
+            assert isinstance(request, Request)
+            job_id, submitter = request.id, proof.signer
+        else:
+            request = Request(id=job_id, job=read_document(delivery.body, "The job"))
+            if given_id and given_id != job_id:
+                message = (
+                    "The message_id becomes the job's id: use up to 100 letters, digits, '.', '-' and '_'."
+                )
+                raise InputError("bad_job", message)
+        name = request.job.get("name")
+        if submitter not in site.members:
+            message = (
+                f"The job's user_id must be the publisher's login, and a member that {site.party} trusts."
+            )
+            raise RefusedError("unknown_submitter", message)
+        order = Order(request=request, submitter=submitter, proof=proof, created_at=time.time())
+        check_order(order)
+        if order.job.guest != site.party:
+            message = (
+                f"This job's guest is {order.job.guest}, so that must be the routing key, not {site.party}."
+            )
+            raise InputError("bad_job", message)
+        return order
+    except LeveretError as error:
+        problem = error
+    except ValueError:
+        problem = InputError("bad_job", "The job must be a JSON object of plain text, numbers and lists.")
+    problem.party = submitter if submitter in site.members else site.party
+    facts = Facts(
+        name=name if isinstance(name, str) and is_name(name) else None,
+        lead=site.party,
+        submitter=submitter,
+        parties={site.party: "guest"},
+        created_at=time.time(),
+    )
+    return Unreadable(job_id, facts, problem)
+
+
+def check_order(order: Order) -> None:
+    """Refuse an order whose parts do not fit together."""
+    job, request = order.job, order.request
+    if order.kind == "serve":
+        raise InputError("bad_job", "Online scoring is not a queued job. Use `leveret serve`.")
+    if order.scores and (job.algorithm != "hetero_nn" or request.model is None):
+        raise InputError("bad_job", "Only a vertical model is scored by a job.")
+    if order.scores and set(request.datasets) != set(job.parties):
+        raise InputError("bad_job", f"Name one dataset for each of {', '.join(job.parties)}.")
+    if order.scores and order.model not in (None, request.model):
+        raise InputError("bad_job", "The order names another version than its submitter did.")
+    _ = order.digest  # text that JSON cannot hold, such as half a surrogate pair, fails here

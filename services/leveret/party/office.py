@@ -1,0 +1,132 @@
+"""What all the jobs of one worker share: the site, the journal, the broker, the registry and the slots."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from leveret.client.registry import RegistryClient
+from leveret.party.outbox import Outbox
+from leveret_core.errors import LeveretError
+from leveret_core.jobs.control import Directive, Status, next_serial
+from leveret_core.jobs.events import FINISHED, Event, Facts
+from leveret_core.site.file import Site
+from leveret_core.site.journal import Entry, Journal
+from leveret_core.transport.bus import CONTROL, EVENTS, REGISTRY, Address, Handler
+from leveret_core.transport.connect import Station
+
+log = logging.getLogger(__name__)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.connected = Gauge("leveret_broker_connected", "1 while jobs can be taken.", registry=registry)
+        self.active = Gauge("leveret_jobs_active", "Jobs that have not ended.", registry=registry)
+        self.ended = Counter("leveret_jobs_ended", "Jobs that have ended.", ["state"], registry=registry)
+        self.attempts = Counter("leveret_attempts", "Job processes started.", registry=registry)
+        self.dropped = Counter("leveret_messages_dropped", "Messages ignored.", ["reason"], registry=registry)
+
+
+class Office:
+    def __init__(self, read_site: Callable[[], Site]) -> None:
+        self._read_site = read_site
+        self.site = read_site()
+        """The site as it was last read without error."""
+        self.party, self.keys = self.site.party, self.site.keys
+        self.journal = Journal(self.site.state_dir)
+        self.metrics = Metrics()
+        self.wake = threading.Event()
+        self.slots: set[str] = set()
+        self.outbox = Outbox(self.site.state_dir / "outbox", self._send_event, self._shows_ended)
+        self._station: Station | None = None
+        self._registry: tuple[str, RegistryClient] | None = None
+        self._connected = False
+        self._since = time.monotonic()
+
+    def open(self, listeners: dict[str, Handler]) -> None:
+        self._station = Station(self.site.broker_url, self.site.ca_file, listeners, prefetch=32)
+        self.outbox.start()
+
+    def close(self) -> None:
+        self.outbox.close(2.0 if self._connected else 0.0)
+        if self._station:
+            self._station.close()
+        if self._registry:
+            self._registry[1].close()
+        self.journal.release()
+
+    def reread_site(self) -> Site:
+        site = self._read_site()
+        _ = site.members  # a broken members file must not replace the good one either
+        self.site = site
+        return site
+
+    @property
+    def registry(self) -> RegistryClient:
+        site = self.site
+        if self._registry is None or self._registry[0] != site.registry_token:
+            client = RegistryClient(site.registry_url, site.registry_token, site.ca_file)
+            self._registry = site.registry_token, client
+        return self._registry[1]
+
+    def connection(self) -> tuple[bool, float]:
+        """Whether the broker is there, and since when that has been so."""
+        connected = self._station is not None and self._station.connected
+        if connected != self._connected:
+            self._connected, self._since = connected, time.monotonic()
+        return connected, self._since
+
+    def take_slot(self, job: str) -> bool:
+        if len(self.slots) < self.site.compute.slots:
+            self.slots.add(job)
+        return job in self.slots
+
+    def send(self, message: Directive | Status) -> None:
+        """Say something to another worker. It is said again in a second, so it may be lost."""
+        signed = self.keys.sign(message.model_copy(update={"serial": next_serial()}))
+        self.post(Address(message.to, CONTROL), signed.to_bytes())
+
+    def post(self, to: Address, body: bytes) -> None:
+        with contextlib.suppress(LeveretError):
+            if self._station:
+                self._station.send(to, body)
+
+    def publish(self, entry: Entry, facts: Facts, state: str, waiting: str | None = None) -> None:
+        event = Event(
+            job=entry.id,
+            serial=next_serial(),
+            at=time.time(),
+            facts=facts,
+            state=state,
+            waiting=waiting,
+            attempts=entry.attempt,
+            progress=entry.progress,
+            error=entry.ending and entry.ending.error,
+        )
+        self.outbox.post(entry.id, self.keys.sign(event).to_bytes(), final=entry.ending is not None)
+
+    def finish(self, entry: Entry, facts: Facts) -> None:
+        """Record a job's end for good, and let go of its slot and checkpoints."""
+        assert entry.ending is not None
+        state, error = entry.ending.state, entry.ending.error
+        self.publish(entry, facts, state)
+        self.journal.write(entry)
+        self.journal.audit(state, entry, datasets=entry.progress.datasets, error=error and error.model_dump())
+        self.slots.discard(entry.id)
+        self.metrics.ended.labels(state).inc()
+        log.info("The job %s.%s", state, f" {error.message}" if error else "", extra={"job": entry.id})
+        self.wake.set()
+
+    def _send_event(self, event: bytes) -> None:
+        assert self._station is not None
+        self._station.send(Address(REGISTRY, EVENTS), event, durable=True)
+
+    def _shows_ended(self, job: str) -> bool:
+        summary = self.registry.job(job)
+        return summary is not None and summary["parties"].get(self.party, {}).get("state") in FINISHED

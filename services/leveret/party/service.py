@@ -1,0 +1,58 @@
+"""`leveret party`: a worker as a service of its own."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+import signal
+import threading
+from pathlib import Path
+
+from prometheus_client import start_http_server
+
+from leveret.logs import log_as
+from leveret.party.processes import fork_server
+from leveret.party.worker import Worker
+from leveret_core.errors import InputError
+from leveret_core.files import write_private
+from leveret_core.site.file import DATA_POINTER, load_site
+
+log = logging.getLogger(__name__)
+
+
+def serve_party(site_file: Path, data: Path | None, metrics_host: str, metrics_port: int | None) -> None:
+    """Work until SIGINT or SIGTERM."""
+    site = load_site(site_file, data)
+    if site.simulation:
+        raise InputError(
+            "bad_site", "'simulation' makes private randomness public. Remove it from the site file."
+        )
+    log_as(site.party)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    site.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(site.state_dir / "worker.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                "already_running", f"A worker for {site.party} already runs from this site."
+            ) from None
+        if data:
+            write_private(site.state_dir / DATA_POINTER, str(data.absolute()))
+        else:
+            (site.state_dir / DATA_POINTER).unlink(missing_ok=True)
+        fork_server().start()
+        worker = Worker(lambda: load_site(site_file, data))
+        office = worker.office
+        office.metrics.connected.set_function(lambda: office.connection()[0] and fork_server().ready)
+        if metrics_port is not None:
+            try:
+                start_http_server(metrics_port, metrics_host, office.metrics.registry)
+            except OSError as error:
+                raise InputError("port_taken", f"--metrics-port {metrics_port}: {error.strerror}.") from None
+        with worker:
+            log.info("The worker has started.")
+            while not stop.wait(1):
+                pass

@@ -1,0 +1,91 @@
+"""What workers say to each other about a job, apart from its training traffic. All of it is signed.
+
+A directive or status is the sender's whole position, sent again every second. These are the workers'
+heartbeats too. So a lost one costs a second, and a worker that restarts needs no one to retell the past.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import Any, Literal
+
+from pydantic import Field
+
+from leveret_core.jobs.events import Failure, Record, State
+from leveret_core.jobs.names import Name, PartyName
+from leveret_core.jobs.orders import Order
+
+Stage = Literal["unknown", "awaiting_approval", "accepted", "ready", "running", "done", "stopped"]
+"""`ready` holds a slot and runs no process. `stopped` has given the job up, and says why."""
+
+_serial_lock = threading.Lock()
+_last_serial = 0
+
+
+def next_serial() -> int:
+    """Microseconds since 1970, but always more than last time. It keeps growing across restarts."""
+    global _last_serial
+    with _serial_lock:
+        _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
+        return _last_serial
+
+
+class Ending(Record):
+    state: State
+    error: Failure | None = None
+
+
+class Directive(Record):
+    """From the lead. The receiver learns the job, and which attempt is to run from which checkpoint."""
+
+    to: PartyName
+    serial: int = 0
+    job: Name
+    digest: str
+    invitation: Order | None = None
+    reserve: bool = False
+    attempt: int = Field(0, ge=0, lt=2**31)
+    running: bool = False
+    resume: tuple[int, int] | None = None
+    ending: Ending | None = None
+
+
+class Status(Record):
+    """To the lead. It learns how far the sender is, and which checkpoints it holds."""
+
+    to: PartyName
+    serial: int = 0
+    job: Name
+    digest: str
+    stage: Stage
+    attempt: int = 0
+    """The last attempt that the sender started, or promised never to start."""
+    marks: list[tuple[int, int]] = []
+    verdict: Ending | None = None
+
+
+class Command(Record):
+    """From a person. It travels on the durable job queue, behind the job that it concerns."""
+
+    to: PartyName
+    job: Name
+    verb: Literal["cancel", "approve", "reject"]
+
+
+class Question(Record):
+    """To a worker, which answers into the asker's temporary mailbox `ask.<id>`."""
+
+    to: PartyName
+    serial: int
+    id: Name
+    topic: str
+    about: dict[str, Any] = {}
+
+
+class Answer(Record):
+    """Sealed for the asker."""
+
+    id: Name
+    content: dict[str, Any] = {}
+    error: Failure | None = None
