@@ -1,4 +1,4 @@
-"""The job files of the horizontal algorithms. Settings keep FATE's names; docs/horizontal.md explains them."""
+"""The job files of the horizontal algorithms. Settings keep FATE's names."""
 
 from __future__ import annotations
 
@@ -137,7 +137,7 @@ class NetworkJob(HorizontalJob):
     algorithm: Literal["homo_nn"]
     model: Network
     loss: dict[str, Any]
-    optimizer: dict[str, Any] = {"optimizer": "Adam", "lr": 0.01}
+    optimizer: dict[str, Any] = Field({"optimizer": "Adam", "lr": 0.01})
     params: NetworkParams = Field(default_factory=NetworkParams)
 
     @model_validator(mode="after")

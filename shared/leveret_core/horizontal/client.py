@@ -1,0 +1,200 @@
+"""A client's side of a horizontal job: agree on the rows, cross-validate, train, and describe the model."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leveret_core.data.dataset import Dataset
+from leveret_core.data.labels import positive_index
+from leveret_core.data.metrics import score
+from leveret_core.data.preprocess import Impute, Preprocessor, Scale
+from leveret_core.errors import InputError, ProtocolError
+from leveret_core.horizontal.fitting import Fit, diverged, watched_metrics
+from leveret_core.horizontal.fixed import OutOfRange
+from leveret_core.horizontal.folds import fold_numbers, summarise_folds
+from leveret_core.horizontal.holding import agree_on_rows, load_own
+from leveret_core.horizontal.learner import Learner, Part, Problem, Tensors
+from leveret_core.horizontal.scores import Scores, pooled_scores
+from leveret_core.horizontal.statistics import fit_preprocessor
+from leveret_core.horizontal.team import Team
+from leveret_core.jobs.horizontal import HorizontalJob
+from leveret_core.jobs.manifest import Task
+from leveret_core.models.bundle import Bundle
+from leveret_core.runtime.context import Context
+
+_TWO_CLIENTS = (
+    "With two clients, each can subtract its own values from a sum and so learn the other's. The masks hide "
+    "them from the arbiter only."
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the algorithms differ, as far as this file goes."""
+
+    classifies: bool
+    scale: Scale
+    impute: Impute
+    learner: Callable[[Problem], Learner]
+
+
+class Client:
+    def __init__(self, ctx: Context, job: HorizontalJob, recipe: Callable[[], Recipe]) -> None:
+        def prepare() -> tuple[Recipe, Dataset]:
+            chosen = recipe()
+            return chosen, load_own(ctx, job, chosen.classifies, chosen.impute)
+
+        self._ctx, self._job = ctx, job
+        ctx.report(phase="loading")
+        self._recipe, own = ctx.agree(prepare)
+        self.team = Team(ctx)
+        self._holding = agree_on_rows(ctx, job, self.team, own, self._recipe.classifies)
+        classes = self._holding.classes
+        self._task: Task = "regression" if classes is None else "binary" if len(classes) == 2 else "multi"
+        self._positive, self._watched = self.team.agree(self._settings_for_the_task)
+        self._threshold = job.params.predict_param.threshold
+        self._fold_count = job.params.cv_param.n_splits if job.params.cv_param.need_cv else 0
+        self._resumed = ctx.resumed or {}
+        self._folds: list[dict[str, Any]] = self._resumed.get("folds", [])
+        self._steps: int = self._resumed.get("steps", 0)
+        ctx.report(rows=self.team.count(len(self._holding.train))[0])
+        if len(job.clients) == 2:
+            ctx.warn(_TWO_CLIENTS)
+
+    def check(self) -> None:
+        with self._learner(self._holding.train, self._holding.validate) as learner:
+            cost = learner.trial()
+        # A sum of high powers gives about the slowest client's time, and no client's own.
+        slowest, sent = map(float, self.team.totals([cost.seconds**8, cost.bytes]))
+        rounds = learner.likely_rounds * (1 + self._fold_count)
+        estimate = {
+            "steps": rounds * learner.steps_per_round,
+            "seconds": rounds * slowest ** (1 / 8),
+            "bytes": math.ceil(rounds * 2 * sent),
+        }
+        self._ctx.report(phase="checked", details={"estimate": estimate})
+
+    def train(self) -> Bundle:
+        if self._fold_count:
+            self._cross_validate()
+        with self._learner(self._holding.train, self._holding.validate) as learner:
+            course = self._fit(learner, "training").course
+            self._ctx.report(phase="scoring", total_steps=self._steps)
+            parts = {"train": learner.problem.train, "validate": learner.problem.validate}
+            metrics = self._report_metrics(
+                learner, {name: part for name, part in parts.items() if part.pooled}
+            )
+            tensors, details = learner.tensors(), learner.details()
+        self._confirm(tensors)
+        shown = {key: details[key] for key in ("feature_importance",) if key in details}
+        self._ctx.report(details={"converged": course.converged, "best_epoch": course.best_epoch, **shown})
+        preprocessor = learner.problem.preprocessor
+        manifest = self._ctx.manifest(
+            task=self._task,
+            feature_names=list(preprocessor.kinds),
+            classes=self._holding.classes,
+            positive_index=self._positive,
+            threshold=self._threshold,
+            preprocessing=preprocessor.model_dump(mode="json"),
+            metrics=metrics,
+            details=details,
+        )
+        return Bundle(manifest, tensors)
+
+    def _settings_for_the_task(self) -> tuple[int | None, list[str]]:
+        job, classes, parent = self._job, self._holding.classes, self._ctx.model
+        watched = watched_metrics(job.params.validation, self._task)
+        if classes is None or len(classes) != 2:
+            return None, watched
+        if parent and job.positive_label is None:
+            return parent.manifest.positive_index, watched
+        return positive_index(classes, job.positive_label), watched
+
+    def _cross_validate(self) -> None:
+        rows = self._holding.train
+        numbers = fold_numbers(rows.ids, self._job.params.cv_param)
+        for fold in range(len(self._folds), self._fold_count):
+            with self._learner(rows.take(numbers != fold), rows.take(numbers == fold)) as learner:
+                held = learner.problem.validate
+                if not held.pooled:
+                    raise InputError("too_few_rows", "A fold has no rows. Lower 'cv_param.n_splits'.")
+                self._fit(learner, f"fold {fold + 1} of {self._fold_count}")
+                self._folds.append(
+                    {"fold": fold + 1, "rows": held.pooled, "metrics": self._score(learner, held)}
+                )
+        self._ctx.report(details={"cv": summarise_folds(self._folds)})
+
+    @contextmanager
+    def _learner(self, train: Dataset, validate: Dataset) -> Iterator[Learner]:
+        """Preprocessing is fitted on the rows that are trained on, so a fold's scores are honest."""
+        holding, recipe, parent = self._holding, self._recipe, self._ctx.model
+        trained, validated = self.team.count(len(train), len(validate))
+        if not trained:
+            raise InputError("too_few_rows", "No rows are left to train on. Hold fewer out for validation.")
+        if self._job.params.validation.early_stopping_rounds and not validated:
+            raise InputError("too_few_rows", "Early stopping has no rows to validate on. Hold more out.")
+        if parent:
+            preprocessor = Preprocessor.model_validate(parent.manifest.preprocessing)
+        else:
+            preprocessor = fit_preprocessor(self.team, train, holding.kinds, recipe.scale, recipe.impute)
+        problem = Problem(
+            self._ctx,
+            self.team,
+            Part(train, holding.targets(train), trained),
+            Part(validate, holding.targets(validate), validated),
+            preprocessor,
+            len(holding.classes) if holding.classes else None,
+        )
+        try:
+            with closing(recipe.learner(problem)) as learner:
+                yield learner
+        except OutOfRange:
+            raise diverged(self._ctx.party, max(1, len(self._ctx.progress.history))) from None
+
+    def _fit(self, learner: Learner, phase: str) -> Fit:
+        def job_state(fit_state: dict[str, Any]) -> dict[str, Any]:
+            return {"folds": self._folds, "steps": self._steps, "fit": fit_state}
+
+        fit = Fit(learner, self._job.params.validation, self._watched, self._score, job_state, self._steps)
+        if resumed := self._resumed.pop("fit", None):
+            fit.restore(resumed)
+        fits_left = 1 + self._fold_count - len(self._folds)
+        total = self._steps + fits_left * learner.rounds * learner.steps_per_round
+        self._ctx.report(phase=phase, total_steps=total)
+        fit.run()
+        self._steps = fit.steps
+        return fit
+
+    def _score(self, learner: Learner, part: Part) -> Scores:
+        outputs = learner.outputs(part)
+        return pooled_scores(self.team, self._task, part.targets, outputs, self._positive, self._threshold)
+
+    def _report_metrics(self, learner: Learner, parts: dict[str, Part]) -> dict[str, Scores]:
+        """A host reports those of its own rows. The guest's are the job's, so it reports the pooled ones."""
+        pooled, own = {}, {}
+        for name, part in parts.items():
+            outputs, settings = learner.outputs(part), (self._positive, self._threshold)
+            pooled[name] = pooled_scores(self.team, self._task, part.targets, outputs, *settings)
+            if len(part.targets):
+                own[name] = score(part.targets, outputs, self._holding.classes, *settings)
+        if self.team.leads:
+            self._ctx.report(metrics=pooled, details={"local_metrics": own})
+        else:
+            self._ctx.report(metrics=own)
+        return pooled
+
+    def _confirm(self, tensors: Tensors) -> None:
+        digest = hashlib.sha256()
+        for name in sorted(tensors):
+            digest.update(np.ascontiguousarray(tensors[name]).data)
+        if self.team.announce(digest.digest) != digest.digest():
+            party = self._ctx.party
+            problem = f"{party} ended with another model than the guest. Check that both run one release."
+            raise ProtocolError("out_of_step", problem, party)

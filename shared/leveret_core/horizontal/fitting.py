@@ -1,0 +1,137 @@
+"""The training loop of all horizontal algorithms: rounds, validation, stopping and checkpoints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from leveret_core.data.metrics import higher_is_better, metric_name
+from leveret_core.errors import InputError
+from leveret_core.horizontal.fixed import OutOfRange
+from leveret_core.horizontal.learner import Learner, Part, Round, Tensors
+from leveret_core.horizontal.scores import METRICS, Scores
+from leveret_core.jobs.manifest import Task
+from leveret_core.jobs.params import CallbackParam
+
+
+@dataclass
+class Course:
+    """How a fit has gone so far. It is plain data, for checkpoints."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    converged: bool = False
+    stopped: bool = False
+    shared_loss: float | None = None
+    validation_owed: bool = False
+    records: dict[str, float] = field(default_factory=dict)
+    """Each watched metric's best value, negated where lower is better."""
+    stale: dict[str, int] = field(default_factory=dict)
+    best_epoch: int | None = None
+    best: Tensors | None = None
+
+
+def watched_metrics(validation: CallbackParam, task: Task) -> list[str]:
+    """What early stopping watches. The first one chooses the best model."""
+    loss = "mse" if task == "regression" else "log_loss"
+    asked = [metric_name(name) for name in validation.metrics or ["loss"]]
+    names = [name for name in (loss if name == "loss" else name for name in asked) if name in METRICS[task]]
+    if not names and validation.early_stopping_rounds:
+        problem = f"Early stopping needs one of these under 'metrics': {', '.join(METRICS[task])}."
+        raise InputError("unknown_metric", problem)
+    return names[:1] if validation.use_first_metric_only else list(dict.fromkeys(names))
+
+
+def diverged(party: str, epoch: int) -> InputError:
+    return InputError(
+        "diverged",
+        f"{party}'s numbers became NaN or too large in round {epoch}, and were not sent. Lower the learning "
+        "rate, or leave the columns scaled.",
+        party,
+    )
+
+
+class Fit:
+    """`outer` wraps this fit's state into the job's. `steps_before` were taken by earlier folds."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        validation: CallbackParam,
+        watched: list[str],
+        score: Callable[[Learner, Part], Scores],
+        outer: Callable[[dict[str, Any]], dict[str, Any]],
+        steps_before: int,
+    ) -> None:
+        self._learner, self._validation, self._watched = learner, validation, watched
+        self._score, self._outer, self._steps_before = score, outer, steps_before
+        self._ctx = learner.problem.ctx
+        self.course = Course()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.course = Course(**state["course"])
+        self._learner.restore(state["learner"])
+
+    @property
+    def steps(self) -> int:
+        return self._steps_before + len(self.course.history) * self._learner.steps_per_round
+
+    def run(self) -> None:
+        """Leaves the learner with its last model or, with early stopping, its best."""
+        course, learner = self.course, self._learner
+        with self._ctx.training:
+            while not course.stopped:
+                index = len(course.history)
+                try:
+                    self._record(index, learner.advance(index, self._pause))
+                except OutOfRange:
+                    raise diverged(self._ctx.party, index + 1) from None
+                self._ctx.report(steps=self.steps, loss=course.history[-1]["loss"], history=[*course.history])
+                learner.team.checkpoint(self._state, now=self._validation.saves(index))
+        if course.best is not None:
+            learner.load(course.best)
+
+    def _pause(self, done: float) -> None:
+        self._ctx.report(steps=self.steps + int(done * self._learner.steps_per_round))
+        self._learner.team.checkpoint(self._state)
+
+    def _state(self) -> dict[str, Any]:
+        return self._outer({"course": vars(self.course), "learner": self._learner.state()})
+
+    def _record(self, index: int, done: Round) -> None:
+        """Only a model that all clients share is judged, so a validation may wait for the next average."""
+        course, learner = self.course, self._learner
+        entry: dict[str, Any] = {"epoch": index + 1, "loss": done.loss}
+        course.validation_owed |= self._validation.due(index)
+        if done.shared:
+            course.converged = done.converged or self._loss_has_settled(done.loss)
+            course.stopped = course.converged or index + 1 == learner.rounds
+            course.shared_loss = done.loss
+            patience = self._validation.early_stopping_rounds
+            if course.validation_owed or (course.stopped and patience):
+                course.validation_owed = False
+                validates = learner.problem.validate.pooled > 0
+                part = learner.problem.validate if validates else learner.problem.train
+                entry["validate" if validates else "train"] = scores = self._score(learner, part)
+                if patience and validates:
+                    course.stopped |= self._rounds_without_gain(index, scores) >= patience
+        course.history.append(entry)
+
+    def _loss_has_settled(self, loss: float) -> bool:
+        rule, tolerance, before = self._learner.stop_rule, self._learner.tolerance, self.course.shared_loss
+        if rule == "diff":
+            return before is not None and abs(loss - before) < tolerance
+        return rule == "abs" and loss <= tolerance
+
+    def _rounds_without_gain(self, index: int, scores: Scores) -> int:
+        course = self.course
+        defined = {name: value for name in self._watched if (value := scores[name]) is not None}
+        for position, (name, value) in enumerate(defined.items()):
+            merit = value if higher_is_better(name) else -value
+            if name in course.records and merit <= course.records[name]:
+                course.stale[name] += 1
+                continue
+            course.records[name], course.stale[name] = merit, 0
+            if position == 0:
+                course.best_epoch, course.best = index + 1, self._learner.tensors()
+        return max(course.stale.values(), default=0)

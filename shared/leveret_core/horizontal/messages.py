@@ -1,0 +1,44 @@
+"""What passes between the clients and the arbiter. The guest's message says what all of them do next."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from leveret_core.crypto.masks import WORD_TYPES
+from leveret_core.wire.messages import Message
+
+
+class Share(Message):
+    """The arbiter learns a length: the words are uniform. In its answer, a client learns the sum."""
+
+    words: np.ndarray
+
+    @field_validator("words")
+    @classmethod
+    def _holds_words(cls, words: np.ndarray) -> np.ndarray:
+        if words.ndim != 1 or words.dtype not in WORD_TYPES:
+            raise ValueError("not words")
+        return words
+
+
+class Note(Message):
+    """The arbiter learns a rough length, and passes the box on to the other clients, who can open it."""
+
+    box: bytes
+    from_all: bool
+    """Whether every client sends one now, or only the guest."""
+
+
+class Relayed(Message):
+    """A client learns what is in the other clients' notes."""
+
+    boxes: dict[str, bytes]
+
+
+class Cue(Message):
+    """The arbiter learns how far the job has come."""
+
+    next: Literal["agree", "offer", "save", "end"]

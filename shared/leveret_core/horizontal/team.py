@@ -1,0 +1,121 @@
+"""What the clients do together. Every method is collective: all clients call it at the same point.
+
+All clients see the same sums and derive the same model from them, by arithmetic that IEEE 754 fixes bit
+for bit. What depends on a machine's own libraries (a matrix solve, random weights) the guest announces.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from leveret_core.crypto.masks import Masks, Notes, Words, new_group_secret, open_group_secret
+from leveret_core.errors import ProtocolError
+from leveret_core.horizontal import fixed
+from leveret_core.horizontal.messages import Cue, Note, Relayed, Share
+from leveret_core.models.links import Floats
+from leveret_core.runtime.context import Context
+from leveret_core.wire import codec
+
+Value = TypeVar("Value")
+
+_AVERAGE_UNIT = 2.0**160
+_AVERAGE_BYTES = 48
+
+
+class Team:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._guest = ctx.job.guest
+        self.clients = [self._guest, *ctx.job.hosts]
+        self.leads = ctx.party == self._guest
+        pair_secrets = ctx.pair_secrets()
+        group_secret = self._share_secret(pair_secrets)
+        self._masks = Masks(ctx.party, pair_secrets, group_secret)
+        self._notes = Notes(group_secret)
+
+    def add(self, integers: NDArray[Any]) -> NDArray[Any]:
+        """The sum of all clients' int32 or int64 arrays, which must fit the type. It overwrites its input."""
+        words = np.ascontiguousarray(integers).reshape(-1).view(f"u{integers.itemsize}")
+        return self._add_words(words).view(integers.dtype).reshape(integers.shape)
+
+    def count(self, *counts: int) -> list[int]:
+        return list(self.add(np.array(counts, np.int64)).tolist())
+
+    def totals(self, arrays: Iterable[ArrayLike]) -> list[Fraction]:
+        """For each array, the exact sum of its floats at all clients, whatever their sizes."""
+        sums = self._add_integers([fixed.exact_sum(array) for array in arrays], fixed.EXACT_BYTES)
+        return [Fraction(total, fixed.EXACT_UNIT) for total in sums]
+
+    def average(self, values: Floats, weight: int, all_weights: int) -> Floats:
+        """The weighted mean, element by element. Large elements cost small ones no precision."""
+        fixed.check_range(values, _AVERAGE_UNIT)
+        integers = [weight * int(value) for value in (values.reshape(-1) * _AVERAGE_UNIT).tolist()]
+        means = [total / all_weights for total in self._add_integers(integers, _AVERAGE_BYTES)]
+        return np.array(means).reshape(values.shape) / _AVERAGE_UNIT
+
+    def exchange(self, note: Any) -> dict[str, Any]:
+        """Every client's note, in the job's order. The arbiter cannot read them."""
+        self._send_note(note, from_all=True)
+        boxes = self._ctx.link.receive(self._ctx.hub, Relayed).boxes
+        return {name: note if name == self._ctx.party else self._open(name, boxes) for name in self.clients}
+
+    def announce(self, compute: Callable[[], Value]) -> Value:
+        """What `compute` gives at the guest, which alone calls it."""
+        if self.leads:
+            value = compute()
+            self._send_note(value, from_all=False)
+        else:
+            value = self._open(self._guest, self._ctx.link.receive(self._ctx.hub, Relayed).boxes)
+        return value
+
+    def agree(self, prepare: Callable[[], Value]) -> Value:
+        """As `Context.agree`. `prepare` must not itself talk to the team."""
+        self._cue(Cue(next="agree"))
+        return self._ctx.agree(prepare)
+
+    def checkpoint(self, state: Callable[[], dict[str, Any]], now: bool = False) -> None:
+        self._cue(Cue(next="save" if now else "offer"))
+        self._ctx.checkpoint(state)
+
+    def end(self) -> None:
+        self._cue(Cue(next="end"))
+
+    def _cue(self, cue: Cue) -> None:
+        if self.leads:
+            self._ctx.link.send(self._ctx.hub, cue)
+
+    def _add_integers(self, values: Sequence[int], size: int) -> list[int]:
+        total = self._add_words(fixed.pack_integers(values, size))
+        return fixed.unpack_integers(total, size, len(self.clients))
+
+    def _add_words(self, words: Words) -> Words:
+        link, hub = self._ctx.link, self._ctx.hub
+        self._masks.hide(words)
+        link.send(hub, Share(words=words))
+        total = link.receive(hub, Share).words
+        if (total.dtype, total.shape) != (words.dtype, words.shape):
+            raise ProtocolError("out_of_step", f"{hub} answered with a sum of another size.", hub)
+        self._masks.reveal(total)
+        return total
+
+    def _send_note(self, note: Any, from_all: bool) -> None:
+        box = self._notes.seal(self._ctx.party, codec.pack(note))
+        self._ctx.link.send(self._ctx.hub, Note(box=box, from_all=from_all))
+
+    def _open(self, sender: str, boxes: dict[str, bytes]) -> Any:
+        return codec.unpack(self._notes.open(sender, boxes.get(sender, b"")))
+
+    def _share_secret(self, pair_secrets: dict[str, bytes]) -> bytes:
+        link, hub, hosts = self._ctx.link, self._ctx.hub, self.clients[1:]
+        if self.leads:
+            secret, wrapped = new_group_secret([pair_secrets[host] for host in hosts])
+            link.send(hub, Note(box=b"".join(wrapped), from_all=False))
+            return secret
+        box = link.receive(hub, Relayed).boxes.get(self._guest, b"")
+        size, at = len(box) // len(hosts), hosts.index(self._ctx.party)
+        return open_group_secret(self._guest, pair_secrets[self._guest], box[at * size : (at + 1) * size])
