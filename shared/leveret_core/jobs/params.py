@@ -58,7 +58,9 @@ class Validation(Settings):
 
 
 class CallbackParam(Validation):
-    callbacks: list[Literal["EarlyStopping", "PerformanceEvaluate", "ModelCheckpoint"]] = []
+    callbacks: list[Literal["EarlyStopping", "PerformanceEvaluate", "ModelCheckpoint"]] = Field(
+        default_factory=list
+    )
     save_freq: PositiveInt = 1
 
     def saves(self, epoch: int) -> bool:
@@ -67,7 +69,7 @@ class CallbackParam(Validation):
 
 
 class CommonParams(Validation):
-    """The base of an algorithm's `params`. Validation is set here or in `callback_param`: read `validation`."""
+    """The base of `params`. Validation is set here or in `callback_param`, and `validation` joins them."""
 
     predict_param: PredictParam = Field(default_factory=PredictParam)
     cv_param: CvParam = Field(default_factory=CvParam)

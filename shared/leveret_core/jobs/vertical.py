@@ -119,7 +119,7 @@ class VerticalJob(Job):
     interactive: Interactive
     top: Network
     loss: dict[str, Any]
-    optimizer: dict[str, Any] = {"optimizer": "Adam", "lr": 0.01}
+    optimizer: dict[str, Any] = Field(default={"optimizer": "Adam", "lr": 0.01})
     params: VerticalParams = Field(default_factory=VerticalParams)
 
     @field_validator("interactive", mode="before")
@@ -151,8 +151,8 @@ class VerticalJob(Job):
             own, theirs = (1 if isinstance(party.id, str) else len(party.id) for party in (guest, host))
             if own != theirs:
                 raise ValueError(
-                    f"'{self.guest}' identifies a row by {own} 'id' columns and '{name}' by {theirs}, so no id "
-                    "could match. List the same kinds of column, in the same order"
+                    f"'{self.guest}' identifies a row by {own} 'id' columns and '{name}' by {theirs}, "
+                    "so no id could match. List the same kinds of column, in the same order"
                 )
         return self
 

@@ -1,0 +1,125 @@
+"""`predict` and `evaluate`: align new rows, and score those that every party has."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from leveret_core.data.dataset import Dataset
+from leveret_core.data.metrics import calibration_table
+from leveret_core.data.predictions import predictions_csv
+from leveret_core.errors import InputError
+from leveret_core.jobs.vertical import VerticalJob
+from leveret_core.runtime.context import Context
+from leveret_core.vertical.alignment import Positions, intersect, no_shared_rows
+from leveret_core.vertical.holding import preprocessor_of, read_own
+from leveret_core.vertical.loop import LEAST_SCORED_AT_ONCE
+from leveret_core.vertical.networks import device_named
+from leveret_core.vertical.pace import Pacer
+from leveret_core.vertical.scoring import GuestScorer, HostScorer
+from leveret_core.vertical.task import Task
+from leveret_core.vertical.training import located
+
+_MOST_AT_ONCE = 1024
+
+
+class Prediction:
+    """Rows are scored in order of id, whatever the order of the files. The guest's ids may repeat."""
+
+    def __init__(self, ctx: Context, job: VerticalJob) -> None:
+        assert ctx.model is not None
+        self._ctx, self._job, self._part = ctx, job, ctx.model
+        self._evaluating = ctx.order.kind == "evaluate"
+        ctx.report(phase="loading")
+        self._rows = ctx.agree(self._load)
+        places, ids = pd.factorize(pd.array(self._rows.ids, "str"), sort=True)
+        self._saved: dict[str, Any] = ctx.resumed or self._align(ids.tolist())
+        shared = self._saved["shared"]
+        among_shared = np.full(len(ids), -1)
+        among_shared[shared] = np.arange(len(shared))
+        self._asked: Positions = among_shared[places]
+        """For each row of the file, the place of its id among the shared ones, or -1."""
+
+    def _load(self) -> Dataset:
+        ctx = self._ctx
+        if ctx.party not in ctx.order.request.datasets:
+            problem = f"No dataset is named for {ctx.party}. Add --dataset {ctx.party}=NAME."
+            raise InputError("unknown_dataset", problem)
+        device_named(ctx.compute.device)
+        name, like = ctx.order.request.datasets[ctx.party], preprocessor_of(self._part)
+        rows = read_own(ctx, self._job, name, like, self._evaluating, unique_ids=ctx.role == "host")
+        if self._evaluating and ctx.role == "guest":
+            Task.recorded(self._part.manifest).encode(rows)
+        return rows
+
+    def _align(self, ids: list[str]) -> dict[str, Any]:
+        ctx = self._ctx
+        ctx.report(phase="aligning")
+        shared = intersect(ctx, ids)
+
+        def check() -> None:
+            ctx.policy.check_scored_rows(ctx.party, len(shared))
+            if self._evaluating and not len(shared):
+                raise no_shared_rows("dataset")
+
+        ctx.agree(check)
+        if not len(shared):
+            ctx.warn(no_shared_rows("dataset").message)
+        saved = {"shared": shared, "done": 0, "answers": []}
+        ctx.checkpoint(lambda: saved, now=True)
+        return saved
+
+    def run(self) -> bytes | None:
+        ctx, saved, shared = self._ctx, self._saved, len(self._saved["shared"])
+        matched = self._asked >= 0
+        order = np.flatnonzero(matched)[np.argsort(self._asked[matched], kind="stable")]
+        asked = self._asked[order]
+        inputs = ctx.agree(lambda: preprocessor_of(self._part).inputs(self._rows.take(order)))
+        size = self._job.params.batch_size
+        size = _MOST_AT_ONCE if size == -1 else int(np.clip(size, LEAST_SCORED_AT_ONCE, _MOST_AT_ONCE))
+        starts = range(0, shared, size)
+        ctx.report(phase="scoring", rows=len(order), total_steps=len(starts))
+        scorer, pacer = self._scorer(max(1, min(size, shared))), Pacer(ctx, lambda: saved)
+        with located(ctx.party, lambda: "while scoring"):
+            for start in starts[saved["done"] :]:
+                own = np.arange(*np.searchsorted(asked, [start, start + size]))
+                if isinstance(scorer, GuestScorer):
+                    saved["answers"].append(scorer.score(inputs[own], asked[own] - start))
+                else:
+                    scorer.score(inputs[own])
+                saved["done"] += 1
+                ctx.report(steps=saved["done"])
+                pacer.passed("scored")
+        if isinstance(scorer, HostScorer):
+            return None
+        answers = np.concatenate([np.zeros((0, scorer.task.class_count or 1)), *saved["answers"]])
+        answers = answers[np.argsort(order)]
+        if self._evaluating:
+            return json.dumps(self._evaluation(scorer.task, matched, answers)).encode()
+        return predictions_csv(scorer.frame(self._rows.ids, matched, answers))
+
+    def _scorer(self, batch_rows: int) -> GuestScorer | HostScorer:
+        ctx = self._ctx
+        site: dict[str, Any] = {
+            "allowed_modules": ctx.policy.custom_modules,
+            "device": ctx.compute.device,
+            "link_mbps": ctx.compute.link_mbps,
+        }
+        if ctx.role == "guest":
+            return GuestScorer(ctx.link, self._part, batch_rows=batch_rows, **site)
+        return HostScorer(ctx.link, self._part, **site)
+
+    def _evaluation(self, task: Task, matched: NDArray[np.bool_], answers: NDArray[Any]) -> dict[str, Any]:
+        labels = task.encode(self._rows)[matched]
+        return {
+            "rows": len(labels),
+            "unmatched": len(matched) - len(labels),
+            "metrics": task.metrics(labels, answers),
+            "calibration": calibration_table(labels, answers, task.positive_index)
+            if task.kind == "binary"
+            else [],
+        }
