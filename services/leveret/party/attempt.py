@@ -15,13 +15,13 @@ from typing import Any
 
 import joblib
 import torch
-from leveret_core.horizontal.run import run as run_horizontal
 from threadpoolctl import threadpool_limits
 
 from leveret.client.patience import patiently
 from leveret.client.registry import RegistryClient
 from leveret.party.processes import Assignment
 from leveret_core.errors import InputError, LeveretError, UnreachableError
+from leveret_core.horizontal.run import run as run_horizontal
 from leveret_core.jobs.events import Failure, Progress
 from leveret_core.jobs.manifest import ModelCard, Privacy
 from leveret_core.jobs.orders import Order

@@ -111,7 +111,8 @@ class Lead(Seat):
         for name in sorted(self.job.roles):
             self._asked_to_reserve.add(name)
             if not (self.reserve() if name == me else stages[name] != "accepted"):
-                return state, f"Waiting for a free slot at {name}."
+                busy = name == me or self._statuses[name].busy
+                return state, f"Waiting for a free slot at {name}." if busy else None
         if all(here.get(name) == "ready" for name in self._others) and time.monotonic() >= self._not_before:
             self._start_next()
             return "running", None

@@ -53,6 +53,7 @@ class Member(Seat):
                 digest=self.order.digest,
                 stage=stage,
                 attempt=entry.attempt,
+                busy=self._wanted and stage == "accepted",
                 marks=self.marks() if stage == "ready" else [],
                 verdict=entry.verdict,
             )

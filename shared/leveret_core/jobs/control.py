@@ -61,6 +61,8 @@ class Status(Record):
     stage: Stage
     attempt: int = 0
     """The last attempt that the sender started, or promised never to start."""
+    busy: bool = False
+    """It was asked for a slot, and has none free."""
     marks: list[tuple[int, int]] = []
     verdict: Ending | None = None
 

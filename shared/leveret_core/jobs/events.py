@@ -21,7 +21,7 @@ FINISHED: frozenset[State] = frozenset({"succeeded", "failed", "refused", "cance
 class Record(BaseModel):
     """Frozen data that one release writes and a later one may read."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True)
 
 
 class Failure(Record):

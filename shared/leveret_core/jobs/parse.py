@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,12 @@ JOB_TYPES: dict[str, type[Job]] = {
 
 def parse_job(document: dict[str, Any]) -> Job:
     check_size(document, "The job")
+    try:
+        json.dumps(document, allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError):
+        raise InputError(
+            "bad_job", "The job may hold only text, finite numbers, lists and mappings."
+        ) from None
     algorithm = str(document.get("algorithm"))
     if algorithm not in JOB_TYPES:
         hint = suggestion(algorithm, JOB_TYPES)
@@ -47,5 +54,19 @@ def job_schema() -> dict[str, Any]:
             {"if": {"properties": {"algorithm": {"const": name}}}, "then": references[kind, "validation"]}
             for name, kind in JOB_TYPES.items()
         ],
-        **definitions,
+        **_in_any_case(definitions),
     }
+
+
+def _in_any_case(schema: Any) -> Any:
+    """Words such as `L2` and `Paillier` are read in any letter case, so an editor must not mark them."""
+    if isinstance(schema, list):
+        return [_in_any_case(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: _in_any_case(value) for key, value in schema.items()}
+    if copy.get("type") == "string" and "enum" in copy:
+        words = copy.pop("enum")
+        spelt = ("".join(f"[{letter.lower()}{letter.upper()}]" for letter in word) for word in words)
+        copy["anyOf"] = [{"enum": words}, {"pattern": f"^({'|'.join(spelt)})$"}]
+    return copy

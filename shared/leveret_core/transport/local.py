@@ -96,6 +96,9 @@ class LocalHub:
         with contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
+        self.disconnect()
+
+    def disconnect(self) -> None:
         for pipe in list(self._pipes):
             pipe.close()
 
@@ -161,6 +164,7 @@ class LocalBus:
         self._replies: queue.SimpleQueue[bool | None] = queue.SimpleQueue()
         self._asking = threading.Lock()
         _spawn(self._read)
+        self._ask(["greet", self._login, "", True])
 
     @property
     def alive(self) -> bool:

@@ -45,10 +45,11 @@ def _extend(value: Any) -> object:
     # Only a process that has imported torch can hold a tensor.
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         dense = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
-        flat = torch.empty(dense.numel(), dtype=dense.dtype)
-        flat.view(dense.shape).copy_(dense)
-        name = str(value.dtype).removeprefix("torch.")
-        return _extension(_TENSOR, name, tuple(value.shape), flat.view(torch.uint8).numpy())
+        # As integers of the same width, since torch cannot even copy some of its narrow dtypes.
+        width = dense.element_size()
+        bits = dense.view(getattr(torch, f"int{8 * width}")) if width <= 8 else dense
+        raw = np.asarray(bits.numpy(), order="C").reshape(-1).view(np.uint8)
+        return _extension(_TENSOR, str(value.dtype).removeprefix("torch."), tuple(value.shape), raw)
     raise TypeError(f"A {type(value).__name__} cannot be sent or stored.")
 
 

@@ -1,0 +1,115 @@
+import queue
+import socket
+import threading
+
+import pytest
+
+from leveret_core.errors import InputError, UnreachableError
+from leveret_core.transport.bus import JOBS, Address, Delivery
+from leveret_core.transport.connect import Station, connect
+from tests.support.servers import eventually
+
+BUREAU = Address("bureau", JOBS)
+
+
+def test_a_durable_message_waits_for_its_reader_and_names_its_sender(broker):
+    broker.connect("bank").send(BUREAU, b"job", durable=True, message_id="7", content_type="text/plain")
+    arrived = queue.SimpleQueue()
+    broker.connect("bureau").listen(JOBS, arrived.put)
+    assert arrived.get(timeout=30) == Delivery(b"job", "bank", "7", "text/plain")
+
+
+def test_messages_arrive_in_order(broker):
+    arrived = queue.SimpleQueue()
+    broker.connect("bureau").open_mailbox("scratch", arrived.put)
+    bank = broker.connect("bank")
+    for number in range(300):
+        bank.send(Address("bureau", "scratch"), b"%d" % number)
+    assert [int(arrived.get(timeout=30).body) for _ in range(300)] == list(range(300))
+
+
+def test_a_message_comes_again_when_its_handler_fails(broker):
+    seen = []
+
+    def handler(delivery):
+        seen.append(delivery.body)
+        if len(seen) == 1:
+            raise OSError
+
+    broker.connect("bureau").listen(JOBS, handler)
+    broker.connect("bank").send(BUREAU, b"job", durable=True)
+    eventually(lambda: seen == [b"job", b"job"], seconds=30)
+
+
+def test_a_message_comes_again_when_its_reader_dies_before_acknowledging(broker):
+    held, release, arrived = threading.Event(), threading.Event(), queue.SimpleQueue()
+    first = broker.connect("bureau")
+    first.listen(JOBS, lambda _: (held.set(), release.wait(60)))
+    broker.connect("bank").send(BUREAU, b"job", durable=True)
+    assert held.wait(30)
+    broker.cut("bureau")
+    eventually(lambda: not first.alive, seconds=30)
+    broker.connect("bureau").listen(JOBS, arrived.put)
+    assert arrived.get(timeout=30).body == b"job"
+    release.set()
+
+
+@pytest.mark.parametrize("mailbox", [JOBS, "control"])
+def test_writing_to_a_stranger_is_an_error_that_spoils_nothing_else(broker, mailbox):
+    bank, arrived = broker.connect("bank"), queue.SimpleQueue()
+    for _ in range(3):
+        bank.send(Address("nobody", mailbox), b"lost")
+        with pytest.raises(InputError, match="'nobody' is not a member"):
+            bank.send(Address("nobody", mailbox), b"job", durable=True)
+    broker.connect("bureau").listen(JOBS, arrived.put)
+    bank.send(BUREAU, b"job", durable=True)
+    assert arrived.get(timeout=30).body == b"job"
+
+
+def test_a_temporary_mailbox_goes_with_its_connection(broker):
+    bureau, bank = broker.connect("bureau"), broker.connect("bank")
+    bureau.open_mailbox("scratch", lambda _: None)
+    bank.send(Address("bureau", "scratch"), b"here", durable=True)
+    bureau.close()
+
+    def gone():
+        try:
+            bank.send(Address("bureau", "scratch"), b"here", durable=True)
+        except InputError:
+            return True
+
+    eventually(gone, seconds=30)
+
+
+def test_a_lost_connection_is_reported(broker):
+    bank = broker.connect("bank")
+    broker.cut("bank")
+    eventually(lambda: not bank.alive, seconds=30)
+    with pytest.raises(UnreachableError, match="broker"):
+        bank.send(BUREAU, b"job", durable=True)
+
+
+def test_a_station_comes_back_by_itself(broker):
+    arrived = queue.SimpleQueue()
+    station = Station(broker.url("bureau"), None, {JOBS: arrived.put})
+    try:
+        assert station.wait_connected(30)
+        broker.cut("bureau")
+        broker.connect("bank").send(BUREAU, b"job", durable=True)
+        assert arrived.get(timeout=30).body == b"job"
+    finally:
+        station.close()
+
+
+def test_errors_never_show_the_password(servers):
+    right = servers.broker_url("bank")
+    wrong = "amqp://bank:marker@" + right.rpartition("@")[2]
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        closed = f"amqp://bank:marker@127.0.0.1:{unheard.getsockname()[1]}/leveret"
+        for url, words in [(wrong, "refuses 'bank'"), (closed, "cannot be reached")]:
+            with pytest.raises(UnreachableError, match=words) as raised:
+                connect(url)
+            assert "marker" not in repr(raised.value)
+    with pytest.raises(InputError, match="broker_url must look like"):
+        connect("http://bank:marker@127.0.0.1")
