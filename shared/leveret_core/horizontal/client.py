@@ -87,14 +87,15 @@ class Client:
         with self._learner(self._holding.train, self._holding.validate) as learner:
             course = self._fit(learner, "training").course
             self._ctx.report(phase="scoring", total_steps=self._steps)
-            parts = {"train": learner.problem.train, "validate": learner.problem.validate}
-            metrics = self._report_metrics(
-                learner, {name: part for name, part in parts.items() if part.pooled}
-            )
+            metrics = self._report_metrics(learner)
             tensors, details = learner.tensors(), learner.details()
         self._confirm(tensors)
-        shown = {key: details[key] for key in ("feature_importance",) if key in details}
-        self._ctx.report(details={"converged": course.converged, "best_epoch": course.best_epoch, **shown})
+        shown = {
+            "converged": course.converged,
+            "best_epoch": course.best_epoch,
+            "feature_importance": details.get("feature_importance"),
+        }
+        self._ctx.report(details={key: value for key, value in shown.items() if value is not None})
         preprocessor = learner.problem.preprocessor
         manifest = self._ctx.manifest(
             task=self._task,
@@ -176,10 +177,10 @@ class Client:
         outputs = learner.outputs(part)
         return pooled_scores(self.team, self._task, part.targets, outputs, self._positive, self._threshold)
 
-    def _report_metrics(self, learner: Learner, parts: dict[str, Part]) -> dict[str, Scores]:
+    def _report_metrics(self, learner: Learner) -> dict[str, Scores]:
         """A host reports those of its own rows. The guest's are the job's, so it reports the pooled ones."""
         pooled, own = {}, {}
-        for name, part in parts.items():
+        for name, part in learner.problem.parts.items():
             outputs, settings = learner.outputs(part), (self._positive, self._threshold)
             pooled[name] = pooled_scores(self.team, self._task, part.targets, outputs, *settings)
             if len(part.targets):

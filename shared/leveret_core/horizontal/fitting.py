@@ -33,11 +33,13 @@ class Course:
 
 def watched_metrics(validation: CallbackParam, task: Task) -> list[str]:
     """What early stopping watches. The first one chooses the best model."""
+    if not validation.early_stopping_rounds:
+        return []
     loss = "mse" if task == "regression" else "log_loss"
-    asked = [metric_name(name) for name in validation.metrics or ["loss"]]
+    asked = map(metric_name, validation.metrics or [METRICS[task][0]])
     names = [name for name in (loss if name == "loss" else name for name in asked) if name in METRICS[task]]
-    if not names and validation.early_stopping_rounds:
-        problem = f"Early stopping needs one of these under 'metrics': {', '.join(METRICS[task])}."
+    if not names:
+        problem = f"None of 'metrics' applies to this job. Choose from: {', '.join(METRICS[task])}."
         raise InputError("unknown_metric", problem)
     return names[:1] if validation.use_first_metric_only else list(dict.fromkeys(names))
 
@@ -110,11 +112,9 @@ class Fit:
             patience = self._validation.early_stopping_rounds
             if course.validation_owed or (course.stopped and patience):
                 course.validation_owed = False
-                validates = learner.problem.validate.pooled > 0
-                part = learner.problem.validate if validates else learner.problem.train
-                entry["validate" if validates else "train"] = scores = self._score(learner, part)
-                if patience and validates:
-                    course.stopped |= self._rounds_without_gain(index, scores) >= patience
+                entry |= {name: self._score(learner, part) for name, part in learner.problem.parts.items()}
+                if patience:
+                    course.stopped |= self._rounds_without_gain(index, entry["validate"]) >= patience
         course.history.append(entry)
 
     def _loss_has_settled(self, loss: float) -> bool:

@@ -39,6 +39,11 @@ class Problem:
     preprocessor: Preprocessor
     class_count: int | None
 
+    @property
+    def parts(self) -> dict[str, Part]:
+        """Those in which any client has rows."""
+        return {"train": self.train} | ({"validate": self.validate} if self.validate.pooled else {})
+
 
 class Round(NamedTuple):
     loss: float

@@ -118,6 +118,9 @@ class NetworkParams(HorizontalParams):
     tol: NonNegativeFloat = 1e-4
     weighted_aggregation: bool = Field(True, description="Weigh each client by its rows, or all equally.")
     aggregate_every_n_epoch: PositiveInt | None = None
+    keep_optimizer_state: bool | None = Field(
+        None, description="Across averages, as FATE does. By default only if they are under 20 steps apart."
+    )
     proximal_mu: NonNegativeFloat = Field(0.0, description="FedProx: the pull towards the last average.")
     seed: Seed = 100
     torch_seed: Seed | None = Field(None, description="FATE's name for `seed`.")
