@@ -121,6 +121,16 @@ class Embedded(Workspace):
         self._closing.callback(client.close)
         return client
 
+    def expect_conversion(self) -> None:
+        from leveret.converter.service import Converter, ConverterSettings
+
+        if CONVERTER not in self._tokens:
+            token = self._tokens[CONVERTER] = self.grant(CONVERTER)
+            settings = ConverterSettings(
+                broker_url=self.hub.url(CONVERTER), registry_url=self.registry_url, registry_token=token
+            )
+            self._closing.enter_context(Converter(settings))
+
     def submitter(self, job: Job) -> Site:
         fork_server().start()
         self.start_workers(job.roles)

@@ -1,0 +1,122 @@
+"""One conversion. Nothing is handed out before it has been compared with the native predictor."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from leveret.converter.formats import Exporter, exporters
+from leveret.converter.native import Native
+from leveret.converter.probes import probe_rows
+from leveret_core.data.preprocess import NumericColumn, TextColumn
+from leveret_core.errors import InputError, LeveretError
+from leveret_core.jobs.conversions import NATIVE, manifest_filename
+from leveret_core.models.bundle import Bundle
+
+_TOLERANCE = 1e-5
+_NETWORK_TOLERANCE = 1e-4
+"""Networks compute in float32, and each runtime adds up in an order of its own."""
+
+
+def convert(bundle: Bundle, exporter: Exporter, custom_modules: Sequence[str] = ()) -> Any:
+    native = _open(bundle, exporter, custom_modules)
+    model = exporter.convert(native)
+    _compare(native, exporter, model)
+    return model
+
+
+def export(bundle: Bundle, exporter: Exporter, folder: Path, custom_modules: Sequence[str] = ()) -> Path:
+    """Write the file and its manifest into `folder`, once the file has been reloaded and found right."""
+    native = _open(bundle, exporter, custom_modules)
+    with tempfile.TemporaryDirectory(prefix="leveret-") as scratch:
+        path = exporter.save(exporter.convert(native), Path(scratch))
+        found = _compare(native, exporter, exporter.load(path))
+        manifest = json.dumps(_describe(native, exporter, path) | found, indent=1, ensure_ascii=False)
+        folder.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            shutil.copytree(path, folder / path.name, dirs_exist_ok=True)
+        else:
+            shutil.copy(path, folder)
+    (folder / manifest_filename(exporter.name)).write_text(manifest + "\n", "utf-8")
+    return folder / path.name
+
+
+def _open(bundle: Bundle, exporter: Exporter, custom_modules: Sequence[str]) -> Native:
+    algorithm = bundle.manifest.algorithm
+    if algorithm not in exporter.algorithms:
+        possible = [*(name for name, each in exporters().items() if algorithm in each.algorithms), NATIVE]
+        raise InputError(
+            "impossible_format",
+            f"A {algorithm} model cannot be had as {exporter.name}. "
+            f"The possible formats are: {', '.join(possible)}.",
+        )
+    if not exporter.available:
+        raise InputError(
+            "missing_extra",
+            f"The {exporter.name} format needs an extra where the converter runs: "
+            f"pip install 'leveret[{exporter.extra}]'.",
+        )
+    return Native(bundle, custom_modules)
+
+
+def _compare(native: Native, exporter: Exporter, model: Any) -> dict[str, Any]:
+    """Score generated rows, together and one alone. Returns what the manifest says of the outcome."""
+    rows = probe_rows(native)
+    expected = native.outputs(rows)
+    together, alone = (
+        np.asarray(exporter.score(model, native, batch), np.float64).reshape(len(batch), -1)
+        for batch in (rows, rows[:1])
+    )
+    if native.binary and together.shape[1] == 1:
+        expected, output = expected[:, [native.positive]], "the probability of positive_label"
+    else:
+        output = "a probability for each of classes" if native.manifest.classes else "the predicted value"
+    difference = np.inf
+    if together.shape == expected.shape:
+        # A regression is compared in proportion to the size of its values.
+        size = np.maximum(np.abs(expected), max(1.0, np.median(np.abs(expected))))
+        apart = np.abs(np.vstack([together - expected, alone - expected[:1]])) / np.vstack([size, size[:1]])
+        difference = float(apart.max())
+    if not difference <= (_NETWORK_TOLERANCE if native.algorithm == "homo_nn" else _TOLERANCE):
+        raise LeveretError(
+            "wrong_export",
+            f"The {exporter.name} export differs from the model by up to {difference:.2g} on generated rows, "
+            "so it is withheld. Take another format, and report this as a fault in Leveret.",
+        )
+    return {"output": output, "check": {"rows": len(rows), "largest_difference": difference}}
+
+
+def _describe(native: Native, exporter: Exporter, path: Path) -> dict[str, Any]:
+    manifest = native.manifest
+    described: dict[str, Any] = {
+        "version": 1,
+        "format": exporter.name,
+        "file": path.name,
+        "name": manifest.name,
+        "job": manifest.job_id,
+        "algorithm": manifest.algorithm,
+        "libraries": {name: str(importlib.import_module(name).__version__) for name in exporter.libraries},
+        "classes": manifest.classes,
+    }
+    if native.binary and manifest.classes:
+        described |= {"positive_label": manifest.classes[native.positive], "threshold": manifest.threshold}
+    if native.shape:
+        return described | {"row_shape": native.shape}
+    columns = [_describe_column(column, exporter.takes_text) for column in native.columns]
+    return described | {"columns": columns, "takes_gaps": not native.preprocessor.refuse_gaps}
+
+
+def _describe_column(column: NumericColumn | TextColumn, takes_text: bool) -> dict[str, Any]:
+    described = {"name": column.name, "kind": column.kind}
+    if isinstance(column, NumericColumn):
+        return described | {"give": "days since 1970-01-01" if column.kind == "date" else "the number"}
+    number = "the text's position in categories, from 0; -1 for any other text"
+    give = "the text, spelled as in categories" if takes_text else number
+    return {**described, "give": give, "categories": column.categories}
