@@ -18,7 +18,7 @@ class Bucket(Settings):
 
     endpoint: str = Field(pattern=r"^https?://[^/@\s]+/?$")
     """Such as `https://minio.example.org:9000`."""
-    bucket: str = "leveret"
+    bucket: str = Field(default="leveret", pattern=r"^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$")
     access_key: str = Field(repr=False)
     secret_key: str = Field(repr=False)
 

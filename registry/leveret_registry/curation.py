@@ -1,0 +1,87 @@
+"""What a model's owner does to it afterwards: aliases, descriptions, tags and deleting."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from leveret_core import limits
+from leveret_registry.access import OPERATOR
+from leveret_registry.catalogue import LATEST, find
+from leveret_registry.problems import Problem, forbidden
+from leveret_registry.tables import alias_moves, aliases, conversions, parts, versions
+
+_LIKE_A_VERSION = re.compile(rf"{LATEST}|v?\d+", re.IGNORECASE)
+
+
+def set_alias(
+    connection: sa.Connection, name: str, alias: str, wanted: str, principal: str
+) -> dict[str, Any]:
+    row = find(connection, name, wanted, principal)
+    if principal != OPERATOR:
+        _check_owner(row, principal, "move its aliases")
+    if _LIKE_A_VERSION.fullmatch(alias):
+        message = f"'{alias}' would be taken for a version. Choose an alias such as 'champion'."
+        raise Problem(422, "bad_alias", message)
+    previous = _move(connection, name, alias, row.number, principal)
+    return {"model": f"{name}/{row.number}", "alias": alias, "version": row.number, "previous": previous}
+
+
+def remove_alias(connection: sa.Connection, name: str, alias: str, principal: str) -> None:
+    row = find(connection, name, LATEST, principal)
+    if principal != OPERATOR:
+        _check_owner(row, principal, "move its aliases")
+    if _move(connection, name, alias, None, principal) is None:
+        raise Problem(404, "unknown_version", f"'{name}' has no alias '{alias}'.")
+
+
+def describe(
+    connection: sa.Connection,
+    row: Any,
+    principal: str,
+    description: str | None,
+    tags: Mapping[str, str | None],
+) -> None:
+    """Set the description if one is given, and merge in the tags. A tag of None is removed."""
+    _check_owner(row, principal, "describe it")
+    merged = {key: value for key, value in {**row.tags, **tags}.items() if value is not None}
+    if len(merged) > limits.TAGS:
+        raise Problem(422, "too_large", f"A version can have {limits.TAGS} tags at most.")
+    changes = {"tags": merged, "description": row.description if description is None else description}
+    connection.execute(versions.update().filter_by(name=row.name, number=row.number).values(changes))
+
+
+def delete(connection: sa.Connection, row: Any, principal: str) -> None:
+    """Remove a version from the catalogue. Its bytes are left for the collector."""
+    _check_owner(row, principal, "delete its versions")
+    key = {"name": row.name, "number": row.number}
+    if named := sorted(connection.scalars(sa.select(aliases.c.alias).filter_by(**key))):
+        message = (
+            f"{row.name}/{row.number} is in use as @{', @'.join(named)}. Move or remove the alias first."
+        )
+        raise Problem(409, "version_in_use", message)
+    connection.execute(conversions.delete().filter_by(**key))
+    connection.execute(parts.delete().filter_by(job=row.job))
+    connection.execute(versions.delete().filter_by(**key))
+
+
+def _move(connection: sa.Connection, name: str, alias: str, number: int | None, principal: str) -> int | None:
+    """Point an alias at `number`, or at nothing, and return where it pointed before."""
+    key = {"name": name, "alias": alias}
+    previous: int | None = connection.scalar(sa.select(aliases.c.number).filter_by(**key))
+    if previous != number:
+        connection.execute(aliases.delete().filter_by(**key))
+        if number is not None:
+            connection.execute(aliases.insert().values(**key, number=number))
+        move = {"previous": previous, "number": number, "moved_by": principal, "at": time.time()}
+        connection.execute(alias_moves.insert().values(**key, **move))
+    return previous
+
+
+def _check_owner(row: Any, principal: str, action: str) -> None:
+    if principal != row.owner:
+        raise forbidden(f"'{row.name}' belongs to {row.owner}, so {principal} may not {action}.")

@@ -1,0 +1,1 @@
+"""Alembic's migrations, which the registry applies when it starts."""
