@@ -28,7 +28,7 @@ _LINKS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": lambda values: 1 / (1 + (-values).exp()),
     "softmax": lambda values: values.softmax(1),
 }
-TINY = torch.finfo(torch.float64).tiny
+ANY_BATCH = ({0: torch.export.Dim.DYNAMIC},)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Ending:
     link: str | None
     """One of `_LINKS`, or None for a regression."""
     flipped: bool
+    least: float = 1e-37
+    """The lowest probability. It is above 0, so that a row's can always be divided by their sum."""
 
 
 class _Prepare(nn.Module):
@@ -67,9 +69,8 @@ class _Scores(nn.Module):
         width, link = self.ending.width, self.ending.link
         scores = outputs.reshape(-1, width).double()
         if link is not None:
-            scores = _LINKS[link](scores).clamp(0, 1)
+            scores = _LINKS[link](scores).clamp(self.ending.least, 1)
             if width > 1:
-                scores = scores + TINY
                 scores = scores / scores.sum(1, keepdim=True)
             elif self.ending.flipped:
                 scores = 1 - scores
@@ -111,11 +112,14 @@ def is_plain(module: nn.Module) -> bool:
     return all(type(part).__module__.startswith("torch.") for part in module.modules())
 
 
+def sample_rows(native: Native) -> Tensor:
+    return torch.tensor(probe_rows(native)[:3])
+
+
 def as_program(module: nn.Module, native: Native) -> torch.export.ExportedProgram:
     """The module as a graph that takes batches of any size."""
-    sample = torch.tensor(probe_rows(native)[:3])
     try:
-        return torch.export.export(module, (sample,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},))
+        return torch.export.export(module, (sample_rows(native),), dynamic_shapes=ANY_BATCH)
     except Exception as error:
         raise InputError(
             "impossible_format",
@@ -147,7 +151,7 @@ def _logistic(native: Native) -> tuple[nn.Module, Ending]:
 
 
 def _network_inputs(native: Native) -> Tensor:
-    rows = torch.tensor(probe_rows(native)[:3])
+    rows = sample_rows(native)
     inputs: Tensor = rows if native.shape else _Prepare(native, torch.float32)(rows)
     return inputs
 
