@@ -49,7 +49,7 @@ def vertical(name="vertical", method="lattice", guest="bank", host="bureau", **p
 
 def endless(name="endless", **settings):
     """A vertical job that runs until it is stopped."""
-    return vertical(name, epochs=100_000, tol=0, **settings)
+    return vertical(name, epochs=10_000, tol=0, **settings)
 
 
 def horizontal(algorithm="homo_lr", name="horizontal", **params):

@@ -182,14 +182,8 @@ def _sealed(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
     if outcome.output is not None:
         output = site.keys.seal_for(site.members[ctx.order.submitter], outcome.output)
     if bundle and leads:
-        progress, protections = ctx.progress, job.protections()
-        privacy = Privacy(
-            encryption=protections.encryption,
-            key_length=protections.key_length,
-            label_protection=progress.details.get("label_protection", protections.labels),
-            epsilon=progress.details.get("epsilon", protections.epsilon),
-            leak_auc=progress.leak_auc,
-        )
+        progress = ctx.progress
+        applied = progress.details.get("privacy", {"encryption": job.protections().encryption})
         card = ModelCard(
             algorithm=job.algorithm,
             task=bundle.manifest.task,
@@ -197,7 +191,7 @@ def _sealed(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
             description=job.description,
             rows=progress.rows,
             metrics=progress.metrics,
-            privacy=privacy,
+            privacy=Privacy(**applied, leak_auc=progress.leak_auc),
             warnings=progress.warnings,
         ).model_dump(mode="json")
     return {"part": part, "output": output, "card": card}
