@@ -213,7 +213,6 @@ def _read(path: Path, what: str) -> bytes:
 def _hand_over(kit: Kit, sealed: SealedCredentials, out: Path | None, done: str, as_json: bool) -> None:
     from leveret.stack.members import apply
     from leveret_core.errors import InputError
-    from leveret_core.files import write_private
 
     name, out = sealed.party, out or Path(f"{sealed.party}-credentials.json")
     done += f"\nThe credentials' fingerprint is {sealed.sender.fingerprint}. Read it out to {name}."
@@ -223,7 +222,7 @@ def _hand_over(kit: Kit, sealed: SealedCredentials, out: Path | None, done: str,
         tell(done)
         return
     try:
-        write_private(out, sealed.model_dump_json(indent=1))
+        out.write_text(sealed.model_dump_json(indent=1))
     except OSError as error:
         apply(kit, name)
         remedy = f"Run `leveret members reissue {name} --out FILE`."

@@ -15,7 +15,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-from leveret.stack.kit import OPERATOR, RABBITMQ, VHOST, Kit, Network, Port, Record
+from leveret.stack.kit import LOOPBACK, OPERATOR, RABBITMQ, VHOST, Kit, Network, Port, Record
 from leveret_core.files import write_private
 from leveret_core.limits import MIB
 from leveret_core.transport.bus import CONTROL, CONVERTER, EVENTS, JOBS, REGISTRY, REQUESTS, Address
@@ -114,11 +114,12 @@ def write_settings(folder: Path, network: Network) -> None:
         "log.console.use_colors": "off",
         "log.connection.level": "warning",
         "log.file": "false",
-        f"{management}.ip": network.private_listen(network.broker_host),
+        # Members never use the management API, so on one machine it stays on loopback.
+        f"{management}.ip": network.listen if network.broker_host else LOOPBACK,
         f"{management}.port": str(network.port(Port.MANAGEMENT)),
         "management.disable_stats": "true",
         "management_agent.disable_metrics_collector": "true",
-        "distribution.listener.interface": "127.0.0.1",
+        "distribution.listener.interface": LOOPBACK,
     }
     if network.tls:
         settings |= {"listeners.tcp": "none", "listeners.ssl.default": listener}

@@ -44,8 +44,9 @@ def create_federation(folder: Path, parties: Sequence[str], network: Network) ->
     kit = Kit(folder.absolute())
     sites = _site_names(parties)
     try:
+        _refuse_to_overwrite(kit, sites)
         with locked(kit.change_lock, 30):
-            _refuse_to_overwrite(kit, sites)
+            _refuse_to_overwrite(kit, sites)  # again, as another `init` may have held the lock
             _write_kit(kit, sites, network)
     except OSError as error:
         message = f"The federation cannot be written there: {error.strerror}."

@@ -98,10 +98,6 @@ class Network(Settings):
         """The address at which this machine reaches what it offers to members."""
         return LOOPBACK if self.listen == "0.0.0.0" else self.listen
 
-    def private_listen(self, own_host: str | None) -> str:
-        """Members never use the store or the management API, so on one machine those stay on loopback."""
-        return self.listen if own_host else LOOPBACK
-
     def http_url(self, host: str, port: Port) -> str:
         return f"{'https' if self.tls else 'http'}://{host}:{self.port(port)}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import socket
 import sys
@@ -32,6 +33,10 @@ class LocalStack:
         self.kit, self.data = kit, data
         record = kit.read()
         self.network = record.network
+        if self.network.own_hosts:
+            raise InputError(
+                "not_local", "This kit gives each server a host of its own. Run it with docker-compose."
+            )
         self.parties = [party for party in record.sites if kit.site_file(party).exists()]
         self.processes: dict[str, Process] = {}
         self._http = httpx.Client(verify=management.trust(kit), trust_env=False, timeout=5)
@@ -65,9 +70,9 @@ class LocalStack:
             commands = [epmd, [str(self.programs["rabbitmq-server"])]]
             environment |= self._broker_environment(folder)
         elif service == MINIO:
-            address, port = self._listeners(MINIO)[0]
+            address = f"{LOOPBACK}:{self.network.port(Port.STORE)}"
             server = [str(self.programs["minio"]), "server", str(folder / "data"), "--quiet"]
-            commands = [[*server, "--address", f"{address}:{port}", "--certs-dir", str(folder / "certs")]]
+            commands = [[*server, "--address", address, "--certs-dir", str(folder / "certs")]]
             environment["MINIO_CONFIG_ENV_FILE"] = str(folder / "minio.env")
         else:
             commands = [[sys.executable, "-m", "leveret", *self._arguments(service)]]
@@ -82,7 +87,7 @@ class LocalStack:
                 management.synchronise(self.kit)
                 return True
             if service == MINIO:
-                url = network.http_url(network.store_host or LOOPBACK, Port.STORE)
+                url = network.http_url(LOOPBACK, Port.STORE)
                 return self._http.get(f"{url}/minio/health/cluster").is_success
             if service == REGISTRY:
                 return self._http.get(f"{network.registry_url(inside=True)}/readyz").is_success
@@ -97,11 +102,13 @@ class LocalStack:
 
     def stop(self, services: Iterable[str]) -> None:
         """Ask them all to stop, and end what has not after a while."""
-        processes = [self.processes.pop(name) for name in list(services) if name in self.processes]
-        for process in processes:
+        processes = {name: self.processes.pop(name) for name in list(services) if name in self.processes}
+        if RABBITMQ in processes and not self._erlang_listens():
+            processes.pop(RABBITMQ).kill()  # it is deaf to signals this early, and has opened no data
+        for process in processes.values():
             process.terminate()
         deadline = time.monotonic() + _STOP_SECONDS
-        for process in processes:
+        for process in processes.values():
             process.wait(max(0, deadline - time.monotonic()))
             process.kill()
 
@@ -110,6 +117,11 @@ class LocalStack:
         self.stop(name for name in self.processes if name not in (RABBITMQ, MINIO))
         self.stop(self.processes)
         self._http.close()
+
+    def _erlang_listens(self) -> bool:
+        with socket.socket() as probe:
+            probe.settimeout(5)
+            return probe.connect_ex((LOOPBACK, self.network.port(Port.ERLANG))) != errno.ECONNREFUSED
 
     def _arguments(self, service: str) -> list[str]:
         if service == REGISTRY:
@@ -126,12 +138,12 @@ class LocalStack:
         if service == RABBITMQ:
             return [
                 (network.listen, network.port(Port.BROKER)),
-                (network.private_listen(network.broker_host), network.port(Port.MANAGEMENT)),
+                (LOOPBACK, network.port(Port.MANAGEMENT)),
                 (LOOPBACK, network.port(Port.EPMD)),
                 (LOOPBACK, network.port(Port.ERLANG)),
             ]
         if service == MINIO:
-            return [(network.private_listen(network.store_host), network.port(Port.STORE))]
+            return [(LOOPBACK, network.port(Port.STORE))]
         if service == REGISTRY:
             return [(network.listen, network.port(Port.REGISTRY))]
         return [(LOOPBACK, port)] if (port := self.metrics_port(service)) else []

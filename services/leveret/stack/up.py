@@ -38,7 +38,8 @@ def run(
     with locked(kit.folder / OPERATOR / "up.lock", 0, "`leveret up` already runs this federation."):
         stack = LocalStack(kit, data.absolute() if data else None)
         workers = [party for party in stack.parties if parties or party == ARBITER]
-        services = [RABBITMQ, MINIO, REGISTRY, CONVERTER, *workers]
+        revoked = [login for login, password_hash in kit.read().logins.items() if not password_hash]
+        services = [name for name in (RABBITMQ, MINIO, REGISTRY, CONVERTER, *workers) if name not in revoked]
         for party in workers:
             load_site(kit.site_file(party))
         for service in services:
@@ -49,7 +50,7 @@ def run(
                 signal.signal(number, lambda number, _: signals.append(number))
         try:
             tell(f"Starting {', '.join(services)}. Logs are in {kit.log_file(RABBITMQ).parent}.")
-            supervisor = _Supervisor(stack, services, tell)
+            supervisor = Supervisor(stack, services, tell)
             if supervisor.come_up(lambda: bool(signals)):
                 on_ready()
             while not signals:
@@ -59,7 +60,7 @@ def run(
             stack.close()
 
 
-class _Supervisor:
+class Supervisor:
     def __init__(self, stack: LocalStack, services: list[str], tell: Callable[[str], None]) -> None:
         self._stack, self._tell = stack, tell
         self._watches = {service: _Watch() for service in services}
