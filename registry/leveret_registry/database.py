@@ -24,7 +24,10 @@ REVISION = 1
 _PATIENCE_SECONDS = 30
 _LOCK = int.from_bytes(b"leveret")
 _BEGIN_READING = {"sqlite": "BEGIN", "postgresql": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"}
-_BEGIN_WRITING = {"sqlite": "BEGIN IMMEDIATE", "postgresql": f"SELECT pg_advisory_xact_lock({_LOCK})"}
+_BEGIN_WRITING = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": f"SET LOCAL lock_timeout = '{_PATIENCE_SECONDS}s'; SELECT pg_advisory_xact_lock({_LOCK})",
+}
 
 
 class Database:
@@ -123,7 +126,6 @@ def _postgresql(url: sa.URL) -> sa.Engine:
             connect_args={
                 "connect_timeout": 5,
                 "tcp_user_timeout": _PATIENCE_SECONDS * 1000,
-                "options": f"-c lock_timeout={_PATIENCE_SECONDS}s",
             },
         )
     except ImportError:

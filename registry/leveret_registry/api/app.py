@@ -14,8 +14,6 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
-from leveret_core.jobs.conversions import Announcement
-from leveret_core.jobs.manifest import ModelCard
 from leveret_registry.api import converter, downloads, jobs, models
 from leveret_registry.api.common import Caller
 from leveret_registry.api.gate import Gate, problem_response
@@ -35,9 +33,6 @@ router = APIRouter(tags=["registry"])
 
 
 def build_app(registry: Registry) -> FastAPI:
-    # Pydantic warns if a body's model, which is built on first use, is first used by FastAPI.
-    for body in (ModelCard, Announcement, models.AliasTarget, models.Description, converter.Reason):
-        body.model_rebuild()
     # FastAPI's own documentation pages load their scripts from another host.
     app = FastAPI(
         title="Leveret registry",

@@ -10,7 +10,9 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
+from pydantic import ConfigDict
 
+from leveret_core.plain import Settings
 from leveret_registry.blobs import Spool
 from leveret_registry.paging import Page
 from leveret_registry.problems import Problem
@@ -21,6 +23,12 @@ CHECKSUM = "X-Checksum-SHA256"
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 TAKES_A_FILE: dict[str, Any] = {"requestBody": {"required": True, "content": _BYTES}}
 GIVES_A_FILE: dict[int | str, dict[str, Any]] = {200: {"description": "The file.", "content": _BYTES}}
+
+
+class Body(Settings):
+    """A request's JSON. FastAPI draws a warning from pydantic for a model that is built on first use."""
+
+    model_config = ConfigDict(defer_build=False)
 
 
 class Call:

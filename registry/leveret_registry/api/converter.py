@@ -9,10 +9,9 @@ from pydantic import Field
 
 from leveret_core.jobs.conversions import Announcement, ConversionRequest, FormatName
 from leveret_core.jobs.names import Name
-from leveret_core.plain import Settings
 from leveret_registry import conversions
 from leveret_registry.access import CONVERTER
-from leveret_registry.api.common import GIVES_A_FILE, TAKES_A_FILE, Caller
+from leveret_registry.api.common import GIVES_A_FILE, TAKES_A_FILE, Body, Caller
 from leveret_registry.problems import Problem, forbidden
 
 
@@ -27,7 +26,7 @@ async def _request(
     return ConversionRequest(name=name, number=number, format=format)
 
 
-class Reason(Settings):
+class Reason(Body):
     reason: str = Field(max_length=4000)
 
 

@@ -8,20 +8,19 @@ from fastapi import APIRouter
 from pydantic import Field, StrictInt
 
 from leveret_core.jobs.names import RESERVED, Name
-from leveret_core.plain import Settings
 from leveret_registry import catalogue, curation, results
-from leveret_registry.api.common import Caller, Paged
+from leveret_registry.api.common import Body, Caller, Paged
 from leveret_registry.paging import Page
 from leveret_registry.problems import forbidden
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
 
-class AliasTarget(Settings):
+class AliasTarget(Body):
     version: Annotated[StrictInt, Field(ge=1, lt=10**9)] | Name
 
 
-class Description(Settings):
+class Description(Body):
     description: str | None = Field(None, max_length=2000)
     tags: dict[Name, Annotated[str, Field(max_length=500)] | None] = Field(
         {}, description="Added to the version's tags. A value of null removes one."
