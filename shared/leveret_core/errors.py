@@ -36,6 +36,14 @@ class RefusedError(LeveretError):
     """A site's policy, or the registry's rules of access, do not allow the request."""
 
 
+class RateError(RefusedError):
+    """A site's rate limit does not allow the request for another `seconds`."""
+
+    def __init__(self, message: str, party: str, seconds: int) -> None:
+        super().__init__("rate_limited", message, party)
+        self.seconds = seconds
+
+
 class ProtocolError(LeveretError):
     """A peer sent something that the protocol does not allow."""
 

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from leveret.client.patience import patiently
 from leveret.client.registry import RegistryClient
+from leveret.party.answering import Answering
 from leveret.party.processes import Assignment
 from leveret_core.errors import InputError, LeveretError, UnreachableError
 from leveret_core.horizontal.run import run as run_horizontal
@@ -72,8 +73,9 @@ def live(channel: socket.socket) -> None:
     worker.tell(pid=os.getpid())
 
     def die_with_worker() -> None:
-        with contextlib.suppress(OSError):
-            lines.read()
+        with contextlib.suppress(OSError, ValueError):
+            for line in lines:
+                assignment.site = Site.model_validate_json(line)
         os.killpg(0, signal.SIGKILL)
 
     watchdog = threading.Thread(target=die_with_worker, daemon=True)
@@ -124,6 +126,11 @@ def _attempt(assignment: Assignment, worker: _Worker) -> dict[str, Any] | None:
     registry = RegistryClient(site.registry_url, site.registry_token, site.ca_file)
     members = verify_keys(site.members)
     session = Session(order.id, assignment.attempt, order.digest, party, site.keys.signing_key, members)
+    if order.kind == "serve":
+        Answering(order, _own_bundle(order, site, registry), lambda: assignment.site, worker.tell).run(
+            session
+        )
+        return None
     bus = connect(site.broker_url, site.ca_file)
     link = worker.link = Link(bus, session, peers_of(order, party), max(patience, _LINK_PATIENCE_SECONDS))
 

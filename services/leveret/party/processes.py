@@ -109,6 +109,11 @@ class JobProcess:
         self._reader = threading.Thread(target=self._converse, args=(assignment,), daemon=True)
         self._reader.start()
 
+    def renew(self, site: Site) -> None:
+        """Give a process that has started, and so has a `pid`, the site as it is now."""
+        with contextlib.suppress(OSError):
+            self._socket.sendall(site.model_dump_json(by_alias=True).encode() + b"\n")
+
     def stop(self) -> None:
         """Kill the process and all that it started. It writes no checkpoint after this returns."""
         with contextlib.suppress(OSError):

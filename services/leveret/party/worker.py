@@ -15,6 +15,7 @@ from leveret.party.member import Member
 from leveret.party.office import Office
 from leveret.party.questions import Desk
 from leveret.party.seat import Seat
+from leveret.party.serving import Sessions
 from leveret_core.errors import LeveretError, ProtocolError, RefusedError
 from leveret_core.jobs.control import Directive, Ending, Question, Status
 from leveret_core.jobs.events import Failure
@@ -37,6 +38,8 @@ class Worker:
     def __init__(self, read_site: Callable[[], Site]) -> None:
         self.office = Office(read_site)
         self._desk = Desk(self.office)
+        self._sessions = Sessions(self.office)
+        self._desk.topics["serve"] = self._sessions.open
         self._seats: dict[str, Seat] = {}
         self._lock = threading.RLock()
         self._stopping = False
@@ -69,6 +72,7 @@ class Worker:
         self.office.wake.set()
         self._thread.join(10)
         self._desk.close()
+        self._sessions.close()
         self.office.close()
 
     def abandon(self, ending: Ending) -> None:
@@ -89,6 +93,7 @@ class Worker:
                         self._guarded(seat, seat.tick)
                 self._seats = {job: seat for job, seat in self._seats.items() if not seat.entry.ending}
                 office.metrics.active.set(len(self._seats))
+            self._sessions.tick()
             if time.monotonic() - self._site_read_at > _SITE_SECONDS:
                 self._reread_site()
             time.sleep(0.002 + 0.0005 * len(self._seats))  # lets a burst of messages share one round

@@ -1,1 +1,1 @@
-"""Online scoring."""
+"""Online scoring: `leveret serve`."""

@@ -1,0 +1,66 @@
+"""The process of one scoring session at a host."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from leveret.client.lookup import Lookup
+from leveret.party.allowance import spend
+from leveret.party.serving import check_consent
+from leveret_core.data.dataset import Dataset
+from leveret_core.data.source import Source, fingerprint
+from leveret_core.errors import RefusedError
+from leveret_core.jobs.orders import Order
+from leveret_core.models.bundle import Bundle
+from leveret_core.site.file import Site
+from leveret_core.transport.connect import connect
+from leveret_core.transport.handshake import Session
+from leveret_core.transport.link import Link
+from leveret_core.vertical import serving
+
+_PATIENCE_SECONDS = 15.0
+
+
+class Answering:
+    """`site` gives the site as the worker last read it, and `tell` speaks to the worker."""
+
+    def __init__(
+        self, order: Order, part: Bundle, site: Callable[[], Site], tell: Callable[..., None]
+    ) -> None:
+        self._order, self._part, self._site, self._tell = order, part, site, tell
+        self._party, self._guest = site().party, order.job.guest
+        self._card = site().members[self._guest]
+        self._dataset = order.request.datasets[self._party]
+        self._lookup = Lookup(lambda: site().source(self._dataset), self._read)
+        self._consenting: Site | None = None
+        self._rows = 0
+
+    def run(self, session: Session) -> None:
+        site = self._site()
+        self._lookup.rows()
+        bus = connect(site.broker_url, site.ca_file)
+        self._tell(listening=True)
+        link = Link(bus, session, [self._guest], _PATIENCE_SECONDS)
+        serving.answer(link, self._part, site, self._guest, self._find)
+
+    def _read(self, source: Source) -> Dataset:
+        rows = serving.read_rows(self._part, self._party, source, self._dataset)
+        self._tell(loaded={self._dataset: fingerprint(source)})
+        return rows
+
+    def _find(self, ids: list[str]) -> tuple[serving.Mask, Dataset]:
+        """Unknown ids count against the rate too, since the answer tells the guest something."""
+        site = self._site()
+        if site is not self._consenting:
+            check_consent(site, self._order)
+            if site.members[self._guest] != self._card:
+                raise RefusedError(
+                    "unknown_party", f"{self._party} now holds another card for {self._guest}."
+                )
+            self._consenting = site
+        if ids:
+            spend(site, len(ids), time.time())
+            self._rows += len(ids)
+            self._tell(rows=self._rows)
+        return self._lookup.find(ids)

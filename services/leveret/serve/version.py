@@ -1,0 +1,144 @@
+"""One version of a model, ready to score."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from leveret.client.lookup import Lookup
+from leveret.client.models import Datasets, local_predictor
+from leveret.client.workspace import Workspace
+from leveret.serve.rows import Asked, Reader
+from leveret_core.data.dataset import Dataset
+from leveret_core.errors import InputError, LeveretError, RefusedError, suggestion
+from leveret_core.jobs.base import Job
+from leveret_core.jobs.orders import Request
+from leveret_core.jobs.parse import parse_job
+from leveret_core.models.bundle import Bundle
+from leveret_core.plain import validate
+
+Prediction = dict[str, Any]
+Scored = tuple[pd.DataFrame, Mapping[str, NDArray[np.bool_]]]
+"""Predictions, and for each host which of the rows it has."""
+
+
+class Version(ABC):
+    model: str
+    """As `name/3`."""
+    reader: Reader
+    _party: str
+
+    @property
+    def trouble(self) -> LeveretError | None:
+        """Why nothing can be scored for now."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Let the hosts go, if there are any."""
+
+    @abstractmethod
+    def _score(self, rows: Dataset) -> Scored: ...
+
+    def predict(self, requests: list[Asked]) -> list[list[Prediction]]:
+        """Score these requests as one batch."""
+        known, rows = self.reader.gather(requests)
+        frame, found = self._score(rows)
+        fields = [name for name in frame.columns if name != "id"]
+        lines = zip(*(frame[name].to_numpy(object, na_value=None).tolist() for name in fields), strict=True)
+        scored = [dict(zip(fields, line, strict=True)) for line in lines]
+        for place, prediction in enumerate(scored):
+            if prediction["status"] == "unmatched":
+                prediction["reason"] = _reason([host for host, has in found.items() if not has[place]])
+        unknown = {**dict.fromkeys(fields), "status": "unmatched", "reason": _reason([self._party])}
+        ours = iter(scored)
+        everyone = (next(ours) if has else unknown for has in known.tolist())
+        return [[{"id": id, **next(everyone)} for id in asked.given_ids] for asked in requests]
+
+
+def load_version(workspace: Workspace, record: dict[str, Any], datasets: Datasets | None) -> Version:
+    """`record` is what the registry says of the version."""
+    kind = _Vertical if record["algorithm"] == "hetero_nn" else _Horizontal
+    return kind(workspace, record["model"], parse_job(record["document"]), datasets or {})
+
+
+class _Horizontal(Version):
+    def __init__(self, workspace: Workspace, model: str, job: Job, datasets: Datasets) -> None:
+        names = [datasets] if isinstance(datasets, str) else list(datasets.values())
+        predictor, site = local_predictor(workspace, model)
+        if len(names) > 1 or (predictor.preprocessor.shape is not None and not names):
+            raise InputError("bad_datasets", f"{model} looks ids up in one dataset: --dataset NAME.")
+        lookup = None
+        if names:
+            name = names[0]
+            lookup = Lookup(
+                lambda: site.source(name), lambda source: predictor.read(source, name, label=False)
+            )
+            lookup.rows()
+        self.model, self._party, self._predictor = model, site.party, predictor
+        self.reader = Reader(predictor.preprocessor, job.parties[job.guest].id, lookup, needs_ids=False)
+
+    def _score(self, rows: Dataset) -> Scored:
+        return self._predictor.predict(rows), {}
+
+
+class _Vertical(Version):
+    def __init__(self, workspace: Workspace, model: str, job: Job, datasets: Datasets) -> None:
+        names, guest = _dataset_names(model, job, datasets), job.guest
+        site = workspace.submitter(job)
+        if site.party != guest:
+            raise RefusedError("not_guest", f"Only its guest, {guest}, may serve {model}.")
+        # These bring torch, which a logistic model and trees do without.
+        import torch
+
+        from leveret.serve.session import Session
+        from leveret_core.vertical.holding import preprocessor_of
+        from leveret_core.vertical.serving import read_rows
+
+        torch.set_num_threads(site.compute.threads)
+        sealed = workspace.registry_as(site).download(model, "native").content
+        part, name = Bundle.from_bytes(site.keys.unseal(sealed)), names[guest]
+        preprocessor = preprocessor_of(part)
+        lookup = Lookup(lambda: site.source(name), lambda source: read_rows(part, guest, source, name))
+        try:
+            lookup.rows()
+        except InputError:
+            # A guest whose callers bring its columns need not keep its training data here.
+            if guest in datasets or preprocessor.shape is not None:
+                raise
+        self.model, self._party = model, guest
+        self.reader = Reader(preprocessor, job.parties[guest].id, lookup, needs_ids=True)
+        self._session = Session(site, part, model, names)
+
+    @property
+    def trouble(self) -> LeveretError | None:
+        return self._session.trouble
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _score(self, rows: Dataset) -> Scored:
+        return self._session.score(rows)
+
+
+def _dataset_names(model: str, job: Job, datasets: Datasets) -> dict[str, str]:
+    """Each party's dataset: the one that was named, or else the one that it trained on."""
+    if isinstance(datasets, str):
+        raise InputError(
+            "bad_datasets", f"{model} is vertical, so say whose it is: --dataset PARTY={datasets}."
+        )
+    for party in datasets:
+        if party not in job.parties:
+            hint = suggestion(party, job.parties) or f" Its parties are {', '.join(job.parties)}."
+            raise InputError("bad_datasets", f"{model} has no party '{party}'.{hint}")
+    names = {name: datasets.get(name, party.dataset or "") for name, party in job.parties.items()}
+    validate(Request, {"id": "serve", "job": {}, "datasets": names}, "--dataset", "bad_datasets")
+    return names
+
+
+def _reason(parties: list[str]) -> str:
+    return f"{' and '.join(parties)} {'has' if len(parties) == 1 else 'have'} no row with this id."

@@ -1,0 +1,189 @@
+"""Online scoring between a guest and its hosts, given a link and each party's part.
+
+There is no set intersection here: the guest names the ids, so a host sees every id that is asked for.
+
+    guest to host   Wanted
+    host to guest   Found, or Throttled, Declined or Closing
+    guest to host   Agreed, to those that sent Found, and only if the model has several hosts
+    host to guest   the interactive layer's output for the ids that all hosts have
+
+So with one host a batch is a single round trip. A batch that is throttled or declined leaves the session in
+step for the next. A `Wanted` without ids costs nothing, and tells the guest that the hosts are still willing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import Field
+
+from leveret_core import limits
+from leveret_core.data.dataset import Dataset
+from leveret_core.data.load import load_dataset
+from leveret_core.data.source import Source
+from leveret_core.errors import LeveretError, ProtocolError, RateError, UnreachableError
+from leveret_core.jobs.events import Failure
+from leveret_core.jobs.parse import parse_job
+from leveret_core.jobs.vertical import VerticalJob
+from leveret_core.models.bundle import Bundle
+from leveret_core.site.file import Site
+from leveret_core.transport.link import Link, LinkBroken
+from leveret_core.vertical.holding import preprocessor_of
+from leveret_core.vertical.messages import Declined, checked
+from leveret_core.vertical.scoring import GuestScorer, HostScorer
+from leveret_core.wire.messages import Message
+
+Mask = NDArray[np.bool_]
+Finder = Callable[[list[str]], tuple[Mask, Dataset]]
+"""Which of the ids a host has, and its rows for those, in the same order."""
+
+PACKED_ROWS = 8
+
+
+class Wanted(Message):
+    """The host learns which ids the guest wants scored, and when."""
+
+    ids: list[str] = Field(max_length=limits.SERVING_ROWS)
+
+
+class Found(Message):
+    """The guest learns which of the wanted ids this host has."""
+
+    mask: np.ndarray
+
+
+class Agreed(Message):
+    """The host learns which of the ids that it found all other hosts have too."""
+
+    mask: np.ndarray
+
+
+class Throttled(Message):
+    """The guest learns the host's rate limit, and how long until these ids would fit it."""
+
+    problem: Failure
+    seconds: int = Field(ge=1, le=3600)
+
+
+class Closing(Message):
+    """The guest learns that this host answers no more, and why."""
+
+    problem: Failure
+
+
+class Goodbye(Message):
+    """The host learns that the session is over."""
+
+
+def read_rows(part: Bundle, party: str, source: Source, name: str) -> Dataset:
+    """A dataset in which `party` looks ids up, read as its training data was."""
+    job = parse_job(part.manifest.job)
+    assert isinstance(job, VerticalJob)
+    own, like = job.parties[party], preprocessor_of(part)
+    options = job.params.dataset if own.dataset_param is None else own.dataset_param
+    kinds = like.kinds if like.shape is None else None
+    return load_dataset(source, name=name, id=own.id, options=options, kinds=kinds)
+
+
+class Asker:
+    """The guest's side. After an `UnreachableError` or a `ProtocolError` the session is of no more use."""
+
+    def __init__(self, link: Link, part: Bundle, site: Site) -> None:
+        self._link, self._hosts = link, _hosts(part)
+        self._scorer = GuestScorer(link, part, batch_rows=PACKED_ROWS, **_site_settings(site))
+
+    def score(self, rows: Dataset) -> tuple[pd.DataFrame, dict[str, Mask]]:
+        """Predictions for the guest's `rows`, whose ids may repeat, and which of them each host has."""
+        inputs = self._scorer.preprocessor.inputs(rows)
+        places, ids = pd.factorize(np.array(rows.ids, object))
+        found, shared = self._agree(ids.tolist())
+        matched = shared[places]
+        asked = (np.cumsum(shared) - 1)[places[matched]]
+        answers = self._scorer.score(inputs[np.flatnonzero(matched)], asked)
+        frame = self._scorer.frame(rows.ids, matched, answers)
+        return frame, {host: mask[places] for host, mask in found.items()}
+
+    def greet(self) -> None:
+        """Raises unless every host is there and willing."""
+        self._agree([])
+
+    def _agree(self, ids: list[str]) -> tuple[dict[str, Mask], Mask]:
+        link = self._link
+        for host in self._hosts:
+            link.send(host, Wanted(ids=ids))
+        found: dict[str, Mask] = {}
+        objections: list[LeveretError] = []
+        for host in self._hosts:
+            match link.receive(host, Found, Throttled, Declined, Closing):
+                case Found(mask=mask):
+                    found[host] = checked(mask, np.bool_, (len(ids),), host)
+                case Throttled(problem=problem, seconds=seconds):
+                    objections.append(RateError(problem.message, host, seconds))
+                case Declined(problem=problem):
+                    objections.append(LeveretError(problem.code, problem.message, host))
+                case Closing(problem=problem):
+                    raise LinkBroken(problem.code, problem.message, host)
+        shared = np.logical_and.reduce([np.full(len(ids), not objections), *found.values()])
+        if len(self._hosts) > 1:
+            for host, mask in found.items():
+                link.send(host, Agreed(mask=shared[mask]))
+        if objections:
+            raise objections[0]
+        return found, shared
+
+
+def say_goodbye(link: Link, hosts: Sequence[str]) -> None:
+    with contextlib.suppress(UnreachableError):
+        for host in hosts:
+            link.send(host, Goodbye())
+
+
+def answer(link: Link, part: Bundle, site: Site, guest: str, find: Finder) -> None:
+    """A host's side, until the guest says goodbye.
+
+    `find` puts one batch off by raising `RateError`. Any other error of its ends the session.
+    """
+    scorer = HostScorer(link, part, **_site_settings(site))
+    alone = len(_hosts(part)) == 1
+    while isinstance(wanted := link.receive(guest, Wanted, Goodbye), Wanted):
+        try:
+            mask, rows = find(wanted.ids)
+        except RateError as error:
+            link.send(guest, Throttled(problem=Failure.of(error, site.party), seconds=error.seconds))
+            continue
+        except LeveretError as error:
+            link.send(guest, Closing(problem=Failure.of(error, site.party)))
+            with contextlib.suppress(LeveretError):
+                link.receive(guest, Goodbye)  # leaving sooner could lose the reason on its way
+            raise
+        try:
+            inputs = scorer.preprocessor.inputs(rows)
+        except LeveretError as error:
+            link.send(guest, Declined(problem=Failure.of(error, site.party)))
+            continue
+        link.send(guest, Found(mask=mask))
+        if not alone:
+            agreed = link.receive(guest, Agreed, Goodbye)
+            if not isinstance(agreed, Agreed):
+                return
+            inputs = inputs[np.flatnonzero(checked(agreed.mask, np.bool_, (len(rows),), guest))]
+        try:
+            scorer.score(inputs)
+        except (ProtocolError, UnreachableError):
+            raise
+        except LeveretError:
+            continue  # The scorer has told the guest.
+
+
+def _hosts(part: Bundle) -> list[str]:
+    return [party for party, role in part.manifest.parties.items() if role == "host"]
+
+
+def _site_settings(site: Site) -> dict[str, Any]:
+    compute, modules = site.compute, site.policy.custom_modules
+    return {"allowed_modules": modules, "device": compute.device, "link_mbps": compute.link_mbps}
