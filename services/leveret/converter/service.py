@@ -60,6 +60,7 @@ class Converter:
         self._settings = settings
         self._registry = RegistryClient(settings.registry_url, settings.registry_token, settings.ca_file)
         self._stop, self._announced = threading.Event(), threading.Event()
+        self._announcer = threading.Thread(target=self._announce, name="announcer", daemon=True)
         self._working = threading.Lock()
         self._complaint: str | None = None
         self._station: Station | None = None
@@ -76,7 +77,7 @@ class Converter:
         return self._announced.is_set() and self._station is not None and self._station.connected
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._announce, name="announcer", daemon=True).start()
+        self._announcer.start()
         self._station = Station(self._settings.broker_url, self._settings.ca_file, {REQUESTS: self._take})
         return self
 
@@ -84,6 +85,7 @@ class Converter:
         self._stop.set()
         if self._station:
             self._station.close()
+        self._announcer.join(5)
         if self._working.acquire(timeout=5):  # The conversion's process and files are gone by then.
             self._registry.close()
             self._working.release()
