@@ -103,5 +103,4 @@ async def _as_problem(_: Request, error: Exception) -> Response:
         for fault in reversed(error.errors()[:5])
     }
     listed = "; ".join(f"{place}: {text.rstrip('.')}" for place, text in faults.items())
-    printable = listed.encode(errors="replace").decode()
-    return problem_response(Problem(422, "bad_request", f"The request is not valid. {printable}."))
+    return problem_response(Problem(422, "bad_request", f"The request is not valid. {listed}."))

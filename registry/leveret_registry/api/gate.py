@@ -69,7 +69,7 @@ class Gate:
         except ClientDisconnect:
             return
         except Exception as error:
-            problem = error if isinstance(error, Problem) else _unexpected()
+            problem = _as_problem(error)
             if not status:
                 await problem_response(problem)(scope, receive, answer)
         route = getattr(scope.get("route"), "path", "other")
@@ -114,6 +114,11 @@ def _limited(scope: Scope, receive: Receive) -> Receive:
     return within_limit
 
 
-def _unexpected() -> Problem:
+def _as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, UnicodeEncodeError):
+        # JSON can spell half of a surrogate pair, which is no character.
+        return Problem(422, "bad_request", "The request holds text that is not valid Unicode.")
     log.exception("A request failed.")
     return Problem(500, "internal_error", "The registry failed at this request. Its log has the place.")

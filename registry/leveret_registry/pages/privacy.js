@@ -1,0 +1,63 @@
+// The privacy card: what protected a job's parties, and what each role learned all the same.
+
+import { h } from "./dom.js";
+import { badge, facts, panel } from "./widgets.js";
+import { named, score } from "./words.js";
+
+export function cipher({ encryption, key_length: bits }) {
+  if (encryption === "lattice") return badge("Lattice encryption (BFV)", "good");
+  if (encryption === "paillier") return badge(`Paillier, ${bits} bits`, bits >= 2048 ? "good" : "warn");
+  if (encryption === "masks") return badge("Secure aggregation", "good");
+  return encryption === "none" ? badge("Not encrypted", "bad") : badge(encryption);
+}
+
+export function labelProtection({ label_protection: method, epsilon }) {
+  if (!method) return null;
+  if (method === "none") return badge("None", "bad");
+  return badge(`${method === "decoy" ? "Decoy labels" : named(method)}${epsilon ? `, ε = ${epsilon}` : ""}`, method === "decoy" ? "good" : "warn");
+}
+
+export function privacyCard({ algorithm, privacy, parties }) {
+  const holders = (role) => Object.keys(parties).filter((name) => parties[name] === role);
+  const clients = holders("guest").length + holders("host").length;
+  const learned = Object.entries(algorithm === "hetero_nn" ? vertical(privacy) : horizontal(clients))
+    .filter(([role]) => holders(role).length)
+    .map(([role, text]) => h("div", h("h3", `What ${holders(role).join(", ")} (${role}) learned`), h("p.soft", text)));
+  const leak = privacy.leak_auc != null && [
+    h("strong", score(privacy.leak_auc)),
+    h("small", "How well the tested attacks guess labels from a host's gradients: 0.5 is chance, 1 is every label."),
+  ];
+  const protections = facts([
+    ["Cipher", cipher(privacy)],
+    ["Label protection", labelProtection(privacy)],
+    ["Leak AUC", leak],
+  ]);
+  const trust = h("small", "This holds for parties that follow the protocol, however curious they are.");
+  return panel("Privacy", h("div.body.stack", protections, learned, trust));
+}
+
+function vertical({ encryption, label_protection: method }) {
+  const overlap = "Which of its ids the parties share, and";
+  const outputs =
+    encryption === "none"
+      ? "the output of each host's network for those rows, in clear."
+      : "a linear image of each host's network output for those rows, but not that output or its weights.";
+  const gradients =
+    method === "decoy"
+      ? "It comes from decoy labels, so it gives away a randomised label, not the true one."
+      : "A gradient can give the row's label away.";
+  return {
+    guest: `${overlap} ${outputs}`,
+    host: `${overlap} a gradient for each of those rows. ${gradients}`,
+  };
+}
+
+function horizontal(clients) {
+  const sums = "The model, and the sums over all parties from which it was made.";
+  const client = clients === 2 ? `${sums} With two parties, each can subtract its own share and see the other's.` : sums;
+  return {
+    guest: client,
+    host: client,
+    arbiter: "Sums over all parties, and so the model. Each party's own values reached it only under masks.",
+  };
+}

@@ -1,0 +1,62 @@
+// Numbers, times and names as people read them.
+
+export const NONE = "–";
+
+const NAMES = new Map(
+  Object.entries({
+    hetero_nn: "Vertical neural network",
+    homo_lr: "Horizontal logistic regression",
+    homo_nn: "Horizontal neural network",
+    homo_secureboost: "Horizontal boosted trees",
+    auc: "AUC",
+    ks: "KS",
+    f1: "F1",
+    r2: "R²",
+    rmse: "RMSE",
+    mae: "MAE",
+    mse: "MSE",
+    train: "Training",
+    validate: "Validation",
+    predict: "Prediction",
+    evaluate: "Evaluation",
+    serve: "Serving",
+    multi: "Multi-class",
+    sklearn: "scikit-learn",
+    pytorch: "PyTorch",
+    lightgbm: "LightGBM",
+    tensorflow: "TensorFlow",
+    onnx: "ONNX",
+    coae: "CoAE",
+  }),
+);
+
+export function named(key) {
+  if (!key) return NONE;
+  return NAMES.get(key) ?? key[0].toUpperCase() + key.slice(1).replaceAll("_", " ");
+}
+
+const ifNumber = (write) => (value) => (Number.isFinite(value) ? write(value) : NONE);
+
+export const count = ifNumber((value) => value.toLocaleString("en"));
+
+export const score = ifNumber((value) => {
+  const size = Math.abs(value);
+  if (size >= 1e7 || (size > 0 && size < 1e-3)) return value.toExponential(2);
+  return size >= 1000 ? count(Math.round(value)) : value.toFixed(size >= 10 ? 2 : 4);
+});
+
+export const bytes = ifNumber((value) => {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value)) / 3));
+  return `${(value / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+});
+
+export const duration = ifNumber((seconds) => {
+  if (seconds < 59.95) return `${seconds.toFixed(1)} s`;
+  const whole = Math.round(seconds);
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+});
+
+export const moment = ifNumber((seconds) =>
+  new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
+);
