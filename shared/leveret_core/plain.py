@@ -19,9 +19,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class Settings(BaseModel):
     """Frozen settings, in which an unknown key is an error that suggests the nearest known one."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod

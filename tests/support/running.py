@@ -22,7 +22,7 @@ def run(member, document, **request):
 
 
 def member_of(federation, party="bank"):
-    return Member(federation.site(party))
+    return Member(federation.site(party), federation.data)
 
 
 def until(member, job_id, condition, what="the job"):

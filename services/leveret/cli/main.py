@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from leveret.cli import converter, federation, jobs, models, running, scoring, serve, services
+from leveret.cli import converter, fate, federation, jobs, models, running, scoring, serve, services
 from leveret.cli.common import OptionalSite, say, say_json, tell
 from leveret_core.errors import InputError, LeveretError
 
@@ -24,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (running, scoring, serve, jobs, models, federation, services, converter):
+for commands in (running, scoring, serve, jobs, models, federation, services, converter, fate):
     commands.register(app)
 
 

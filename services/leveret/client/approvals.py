@@ -23,7 +23,7 @@ def asked_of(site: Site, job_id: str) -> dict[str, Any]:
         with contextlib.suppress(InputError):
             datasets[name] = catalogue({name: site.source(name)})[0]["columns"]
         if own and own.features is not None and datasets[name]:
-            ids = [own.id] if isinstance(own.id, str) else own.id
+            ids = own.id if isinstance(own.id, list) else [own.id or "(the first column)"]
             datasets[name] = [*ids, *filter(None, [own.label]), *own.features]
     return {
         "kind": order.kind,

@@ -22,7 +22,9 @@ class Party(Settings):
     role: Role
     dataset: DatasetName | None = Field(None, description="The dataset's name at this party's site.")
     validation: DatasetName | None = Field(None, alias="validate", description="A dataset to validate on.")
-    id: str | list[str] = Field("id", description="The column, or columns, that identify a row.")
+    id: Literal[0] | str | list[str] = Field(
+        "id", description="The column, or columns, that identify a row. 0 means the first column."
+    )
     label: str | None = Field(None, description="The column to predict.")
     features: list[str] | None = Field(None, description="The columns to train on; by default all others.")
     bottom: Network | None = Field(None, description="This party's own network in a vertical job.")

@@ -1,0 +1,90 @@
+"""`make chaos`: many faults on the real servers, then a long job's memory and fifty jobs at once."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from leveret_core.jobs.events import FINISHED
+from tests.support import chaos, jobs
+from tests.support.running import job_processes, leftovers, member_of, submit, until_training
+from tests.support.servers import Federation, eventually
+
+
+def faults(federation: Federation, count: int, seed: int) -> bool:
+    documents = chaos.workloads(length=1.5)
+    report = chaos.Chaos(federation, seed, documents, lambda line: print(line, file=sys.stderr)).run(count)
+    print(
+        f"{len(report.faults)} faults in {report.jobs} jobs and {report.attempts} attempts: {report.finished} "
+        f"finished, {report.identical} identical, {report.registered_once} registered once."
+    )
+    print("Phases met:", dict(Counter(phase for _, phase, _ in report.faults)))
+    print("Seconds from the service's return until the job is past where it was:")
+    for kind in chaos.FAULTS:
+        if seconds := [taken for fault, _, taken in report.faults if fault == kind]:
+            print(
+                f"  {kind:22}{len(seconds):4} x  median {statistics.median(seconds):4.1f}  worst {max(seconds):4.1f}"
+            )
+    for problem in report.problems:
+        print("PROBLEM:", problem)
+    return not report.problems and report.identical == report.registered_once == report.jobs
+
+
+def memory(federation: Federation, document: dict[str, Any], parties: tuple[str, ...]) -> bool:
+    """Each process's peak resident memory during a job's first tenth, and during its last."""
+    bank = member_of(federation)
+    job_id = submit(bank, document)
+    summary = until_training(bank, job_id)
+    peaks: dict[str, list[float]] = {}
+    while summary["state"] not in FINISHED:
+        tenth = min(9, 10 * summary["steps"] // summary["total_steps"])
+        watched = {f"{party}'s job": job_processes(federation, party) for party in parties}
+        watched |= {name: [psutil.Process(federation.pid(name))] for name in ("bank", "registry")}
+        for name, processes in watched.items():
+            with contextlib.suppress(psutil.Error):
+                row = peaks.setdefault(name, [0.0] * 10)
+                row[tenth] = max([row[tenth], *(process.memory_info().rss / 1e6 for process in processes)])
+        time.sleep(0.5)
+        summary = bank.summary(job_id)
+    print(f"{document['algorithm']}, {summary['steps']:,} steps, peak MB in the first and the last tenth:")
+    for name, row in peaks.items():
+        print(f"  {name:22}{row[0]:6.0f}{row[-1]:6.0f}")
+    return bool(summary["state"] == "succeeded")
+
+
+def fifty(federation: Federation) -> bool:
+    bank, started = member_of(federation), time.monotonic()
+    job_ids = [submit(bank, jobs.vertical("fifty", seed=seed)) for seed in range(50)]
+    states = Counter(bank.wait(job_id)["state"] for job_id in job_ids)
+    print(f"50 jobs queued at once: {dict(states)} in {time.monotonic() - started:.0f} s.")
+    eventually(lambda: not leftovers(federation, chaos.WORKERS), "everything to be cleared away")
+    return states["succeeded"] == 50
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Federation(Path(folder) / "federation") as federation:
+        clean = [faults(federation, options.faults, options.seed)]
+        vertical, _, network, _ = chaos.workloads(length=10)
+        clean += [
+            memory(federation, vertical, ("bank", "bureau")),
+            memory(federation, network, ("bank", "arbiter")),
+        ]
+        clean.append(fifty(federation))
+    sys.exit(not all(clean))
+
+
+if __name__ == "__main__":
+    main()
