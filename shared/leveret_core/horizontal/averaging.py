@@ -51,6 +51,10 @@ class Averager:
         ]
         self.anchors = [tensor.detach().clone() for tensor in self._tensors]
         """The last average, `parameters` first."""
+        ends = np.cumsum([tensor.numel() for tensor in self._tensors])
+        self._starts = ends[:-1]
+        self._moves = np.split(np.empty(ends[-1], np.float32), self._starts)
+        self._words = np.empty(ends[-1], np.int32)
 
     @torch.no_grad()
     def average(self) -> None:
@@ -67,21 +71,20 @@ class Averager:
 
     def _average_moves(self) -> None:
         share = self._weight / self._all_weights
-        pairs = list(zip(self._tensors, self.anchors, strict=True))
-        moves = [(tensor.float() - anchor.float()).reshape(-1).cpu().numpy() for tensor, anchor in pairs]
-        largest = [float(np.maximum(move.max(), -move.min())) for move in moves]
+        for tensor, anchor, move in zip(self._tensors, self.anchors, self._moves, strict=True):
+            torch.sub(tensor.cpu(), anchor.cpu(), out=torch.from_numpy(move).view(anchor.shape))
+        largest = [float(np.maximum(move.max(), -move.min())) for move in self._moves]
         check_range(largest, _LARGEST_MOVE)
         # Only the next power of two enters the sum, which says less than the largest move itself.
         bounds = self._team.totals(math.ldexp(share, math.frexp(size)[1]) if size else 0 for size in largest)
         scales = [scale_for(max(float(bound), _LEAST_BOUND), 30) for bound in bounds]
-        ends = np.cumsum([len(move) for move in moves])
-        words = np.empty(ends[-1], np.int32)
-        for move, scale, part in zip(moves, scales, np.split(words, ends[:-1]), strict=True):
+        for move, scale, words in zip(self._moves, scales, np.split(self._words, self._starts), strict=True):
             move *= np.float32(share * scale)
-            part[:] = np.rint(move, out=move)
-        totals = np.split(self._team.add(words), ends[:-1])
-        for (tensor, anchor), move, scale, total in zip(pairs, moves, scales, totals, strict=True):
+            np.rint(move, out=words, casting="unsafe")
+        totals = np.split(self._team.add(self._words), self._starts)
+        for move, scale, total in zip(self._moves, scales, totals, strict=True):
             np.multiply(total, np.float32(1 / scale), out=move, dtype=np.float32, casting="unsafe")
+        for tensor, anchor, move in zip(self._tensors, self.anchors, self._moves, strict=True):
             anchor += torch.from_numpy(move).view(anchor.shape).to(anchor)
             tensor.copy_(anchor)
 

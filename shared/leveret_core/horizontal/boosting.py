@@ -35,6 +35,7 @@ class Boosting(Learner):
         inputs = self._inputs[problem.train]
         self._binned = Binned.of(inputs, bin_cuts(self.team, inputs.T, params.bin_num, params.binning_error))
         start, parent = self._objective.start(), problem.ctx.model
+        start = start if params.boost_from_average else np.zeros_like(start)
         self._begin(
             *((parent.tensors["base_score"], unpack_trees(parent.tensors)) if parent else (start, []))
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from leveret_core.data.labels import positive_index
 from leveret_core.data.metrics import score
 from leveret_core.data.preprocess import Impute, Preprocessor, Scale
 from leveret_core.errors import InputError, ProtocolError
+from leveret_core.horizontal.estimate import estimate
 from leveret_core.horizontal.fitting import Fit, diverged, watched_metrics
 from leveret_core.horizontal.fixed import OutOfRange
 from leveret_core.horizontal.folds import fold_numbers, summarise_folds
@@ -70,16 +70,8 @@ class Client:
 
     def check(self) -> None:
         with self._learner(self._holding.train, self._holding.validate) as learner:
-            cost = learner.trial()
-        # A sum of high powers gives about the slowest client's time, and no client's own.
-        slowest, sent = map(float, self.team.totals([cost.seconds**8, cost.bytes]))
-        rounds = learner.likely_rounds * (1 + self._fold_count)
-        estimate = {
-            "steps": rounds * learner.steps_per_round,
-            "seconds": rounds * slowest ** (1 / 8),
-            "bytes": math.ceil(rounds * 2 * sent),
-        }
-        self._ctx.report(phase="checked", details={"estimate": estimate})
+            found = estimate(learner, self._score, self._job.params.validation, 1 + self._fold_count)
+        self._ctx.report(phase="checked", details={"estimate": found})
 
     def train(self) -> Bundle:
         if self._fold_count:

@@ -80,7 +80,7 @@ class FedAvg(Learner):
         batches = self._batches(index)
         while self._stretch < self._stretches:
             start, end = (len(batches) * at // self._stretches for at in (self._stretch, self._stretch + 1))
-            torch.manual_seed(int(self._generator(index, self._stretch + 1).integers(2**63)))
+            self._trainer.seed(int(self._generator(index, self._stretch + 1).integers(2**63)))
             self._train(batches[start:end])
             self._stretch += 1
             if self._stretch < self._stretches:

@@ -18,8 +18,6 @@ from leveret_core.horizontal.team import Team
 from leveret_core.jobs.horizontal import HorizontalJob
 from leveret_core.runtime.context import Context
 
-_LARGEST = 1e150  # Its square is still a float.
-
 
 @dataclass(frozen=True)
 class Holding:
@@ -48,14 +46,10 @@ def load_own(ctx: Context, job: HorizontalJob, classifies: bool, impute: Impute)
     assert dataset.labels is not None
     if classifies:
         class_list(dataset.labels)
-    elif np.abs(regression_targets(dataset.labels)).max() > _LARGEST:
-        raise bad_data(dataset.name, f"a label is beyond ±{_LARGEST:g}. Correct it, or change its unit.")
-    if dataset.frame is not None:
-        if not dataset.columns:
-            raise bad_data(dataset.name, "it has no columns to train on beside the id and the label.")
-        for name, kind in dataset.kinds.items():
-            if kind != "text" and dataset.frame[name].abs().max() > _LARGEST:
-                raise bad_data(dataset.name, f"column '{name}' has a value beyond ±{_LARGEST:g}. Correct it.")
+    else:
+        regression_targets(dataset.labels)
+    if dataset.frame is not None and not dataset.columns:
+        raise bad_data(dataset.name, "it has no columns to train on beside the id and the label.")
     if inherited:
         inherited.inputs(dataset)
     else:

@@ -107,7 +107,7 @@ def _help(pipe: Connection[Any, Any]) -> None:
     _join(setup["store"], setup["rank"], setup["count"])
     while True:
         rows, seed = _receive(pipe)
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         _share_weights(module)
         module.zero_grad()
         output = module(rows)

@@ -50,6 +50,10 @@ class Trainer:
         self.anchors: list[Tensor] = []
         """What FedProx pulls the trained parameters towards, in their order."""
 
+    def seed(self, seed: int) -> None:
+        # Seeding every kind of device takes milliseconds, even where there is none.
+        (torch.default_generator if self._device == "cpu" else torch).manual_seed(seed)
+
     def restart(self) -> None:
         self.optimizer = build_optimizer(self._job.optimizer, self.module.parameters())
 
