@@ -77,10 +77,12 @@ def want(connection: sa.Connection, request: ConversionRequest, filename: str) -
     """Note that the file is wanted. True for the one caller that is now to ask the converters."""
     if progress(connection, request):
         return False
-    starts = connection.scalar(sa.select(conversions.c.starts).filter_by(**_key(request), state=WANTED))
-    forget(connection, request)
-    row = {"filename": filename, "state": WANTED, "due_at": time.time() + UNANSWERED_SECONDS}
-    connection.execute(conversions.insert().values(**_key(request), **row, starts=starts or 0))
+    due_at = time.time() + UNANSWERED_SECONDS
+    # A file that is wanted already keeps its row: a slow converter may have stored the manifest.
+    if not _change(connection, request, due_at=due_at):
+        forget(connection, request)
+        row = {"filename": filename, "state": WANTED, "due_at": due_at, "starts": 0}
+        connection.execute(conversions.insert().values(**_key(request), **row))
     return True
 
 
@@ -142,9 +144,10 @@ def finished(connection: sa.Connection, version: Any) -> list[dict[str, Any]]:
     return [row._asdict() for row in connection.execute(query.order_by(conversions.c.format))]
 
 
-def _change(connection: sa.Connection, request: ConversionRequest, **values: object) -> None:
+def _change(connection: sa.Connection, request: ConversionRequest, **values: object) -> bool:
     """Only a file that is still wanted changes, so the first answer stands."""
-    connection.execute(conversions.update().filter_by(**_key(request), state=WANTED).values(values))
+    change = conversions.update().filter_by(**_key(request), state=WANTED).values(values)
+    return connection.execute(change).rowcount > 0
 
 
 def _key(request: ConversionRequest) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from leveret.stack.kit import CA_FILE
 from leveret_core.errors import InputError, RefusedError, UnreachableError
 from leveret_core.site.keys import Keys
 from leveret_registry import access
-from tests.registry.bench import PARTIES, VERTICAL, Bench
+from tests.registry.bench import PARTIES, VERTICAL, Bench, card
 
 
 def test_a_job_and_its_model_are_seen_by_its_parties_its_submitter_and_the_operator_only(bench):
@@ -74,12 +74,12 @@ def test_every_route_under_v1_needs_a_token():
 
 def test_members_come_and_tokens_go_without_a_restart():
     with Bench() as bench:
-        path, card = bench.settings.access_file, Keys.generate("insurer").card
-        token = access.grant(path, "insurer", card)
+        path, theirs = bench.settings.access_file, Keys.generate("insurer").card
+        token = access.grant(path, "insurer", theirs)
         assert token not in path.read_text()
         assert stat.S_IMODE(path.stat().st_mode) == 0o600
         with RegistryClient(bench.url, token) as insurer:
-            assert insurer.members()["insurer"] == card
+            assert insurer.members()["insurer"] == theirs
             access.revoke(path, "insurer")
             with pytest.raises(UnreachableError, match="does not know this token"):
                 insurer.jobs()
@@ -87,7 +87,7 @@ def test_members_come_and_tokens_go_without_a_restart():
         access.remove(path, "insurer")
         assert set(bench.bank.members()) == set(access.cards(path)) == set(PARTIES)
         with pytest.raises(InputError, match="This card is insurer's"):
-            access.grant(path, "bank", card)
+            access.grant(path, "bank", theirs)
 
         path.write_text("{ half a file")
         with pytest.raises(UnreachableError, match="cannot read its access file"):
@@ -108,7 +108,7 @@ def test_bodies_past_their_limit_are_refused_whether_or_not_they_state_their_len
 
 def test_malformed_requests_get_a_problem_and_never_a_server_error(bench):
     bench.train("j")
-    card = '{"algorithm": "homo_lr", "task": null, "parts": ["bank"], "privacy": {"encryption": "x"}, "metrics": %s}'
+    template = card().model_dump_json().replace('"metrics":{}', '"metrics":%s')
     for verb, path, body in [
         ("GET", "/v1/nothing", None),
         ("POST", "/v1/jobs", None),
@@ -123,8 +123,8 @@ def test_malformed_requests_get_a_problem_and_never_a_server_error(bench):
         ("PUT", "/v1/models/credit/aliases/a", '{"\\ud800": 1}'),
         ("PUT", "/v1/models/credit/aliases/a", "[" * 100_000),
         ("PATCH", "/v1/models/credit/versions/1", '{"description": "\\ud800"}'),
-        ("PUT", "/v1/jobs/j/card", card % '{"a": {"b": "\\ud800"}}'),
-        ("PUT", "/v1/jobs/j/card", card % ('{"a": ' * 300 + "1" + "}" * 300)),
+        ("PUT", "/v1/jobs/j/card", template % '{"a": {"b": "\\ud800"}}'),
+        ("PUT", "/v1/jobs/j/card", template % ('{"a": ' * 300 + "1" + "}" * 300)),
     ]:
         answer = bench.http(verb, path, content=body)
         assert answer.is_client_error, (path, body)

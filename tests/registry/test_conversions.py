@@ -64,6 +64,19 @@ def test_a_request_that_no_converter_answers_is_published_again(bench, monkeypat
     assert requests[:2] == [REQUEST, REQUEST]
 
 
+def test_a_request_published_again_does_not_lose_a_slow_converters_manifest(bench):
+    bench.train("j")
+    bench.converter.announce(FORMATS)
+    bench.http("GET", DOWNLOAD + "?wait=0")
+    bench.converter.begin_conversion(REQUEST)
+    bench.http("PUT", "/v1/converter/credit/1/sklearn/manifest", "converter", content=b"{}")
+    bench.converter.announce(FORMATS)
+    bench.http("GET", DOWNLOAD + "?wait=0")
+    assert bench.metric('conversions_total{outcome="requested"}') == 2
+    bench.converter.put_conversion(REQUEST, b"file")
+    assert bench.bank.download("credit").manifest == b"{}"
+
+
 def test_a_failure_gives_its_reason_blocks_nothing_and_is_not_for_ever(bench, monkeypatch):
     def work(request):
         if len(requests) == 1:

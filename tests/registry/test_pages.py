@@ -36,7 +36,7 @@ def bench():
 
 @pytest.fixture
 def page(browser, bench):
-    """A tab that fails its test on a script error, a breach of the content policy or a call to another host."""
+    """A tab that fails its test on a script error, a blocked resource or a call to another host."""
     faults, origin = [], bench.url
     with browser.new_context() as context:
         page = context.new_page()
@@ -88,10 +88,13 @@ def test_signing_in_takes_a_good_token_and_lasts_until_it_is_revoked(page, bench
 
 
 def test_a_job_is_followed_live_through_an_outage_to_its_failure(page, bench):
-    bench.report("bank", "j", 1, "queued")
+    bench.report(
+        "bank", "j", 1, "queued", {"details": {"estimate": {"steps": 120, "seconds": 90, "bytes": 3e9}}}
+    )
     visit(page, bench, "jobs?state=queued")
     page.get_by_role("link", name="credit").click()
     expect(page.locator("h1 + .badge")).to_have_text("Queued")
+    expect(page.locator(".notice.busy")).to_contain_text("120 steps in about 1 min 30 s, with 3.0 GB")
 
     far = {"steps": 30, "total_steps": 120, "bytes_sent": 2_000_000, "phase": "training"}
     bench.report("bureau", "j", 1, progress=far | {"steps": 29, "bytes_sent": 500_000})
@@ -130,7 +133,7 @@ def test_versions_are_compared_traced_and_downloaded(page, bench):
 
     bench.start_converter(work)
     visit(page, bench, "models", "analyst")
-    expect(page.get_by_role("row", name="credit")).to_contain_text("@champion → 1")
+    expect(page.locator("main")).to_contain_text("@champion → 1")
     page.get_by_role("link", name="credit", exact=True).click()
     expect(panel(page, "Latest alias moves")).to_contain_text("Version 1bank")
     page.get_by_label("Compare version 1").click()

@@ -84,7 +84,7 @@ class Call:
 class _Bearer(HTTPBearer):
     """Puts the token into the OpenAPI document. The gate has checked it already."""
 
-    async def __call__(self, request: Request) -> Any:
+    async def __call__(self, request: Request) -> Any:  # type: ignore[override]
         return Call(request)
 
 

@@ -55,9 +55,10 @@ def begin_conversion(call: Caller, request: _Wanted) -> Response:
             if problem.code != "damaged_object":
                 raise
             report_failure(call, request, Reason(reason=problem.message))
-        with call.writing() as connection:
-            if conversions.start(connection, request):
-                return response
+        else:
+            with call.writing() as connection:
+                if conversions.start(connection, request):
+                    return response
     raise Problem(404, "not_wanted", "This file is not wanted: it is made already, or its version is gone.")
 
 

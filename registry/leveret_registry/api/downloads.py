@@ -63,7 +63,7 @@ def get_manifest(call: Caller, name: Name, v: Name, format: _Format = "") -> Res
     with call.reading() as connection:
         version = catalogue.find(connection, name, v, call.principal)
         known = conversions.resolve(connection, version, _format_name(version, format))
-        row = known and conversions.progress(connection, _request(version, known.name))
+        row = conversions.progress(connection, _request(version, known.name)) if known else None
     if not (row and row.state == conversions.READY and row.manifest_sha256):
         message = "There is no manifest for this format. It comes with the file, if the file needs one."
         raise Problem(404, "no_manifest", message)
@@ -77,7 +77,7 @@ def _try_download(call: Call, name: str, v: str, wanted: str) -> tuple[str, Resp
         number, wanted = str(version.number), _format_name(version, wanted)
         part = catalogue.part(connection, version, call.principal) if wanted == NATIVE else None
         known = None if part else conversions.resolve(connection, version, wanted)
-        row = known and conversions.progress(connection, _request(version, known.name))
+        row = conversions.progress(connection, _request(version, known.name)) if known else None
     headers = {"X-Leveret-Model": f"{name}/{number}", "X-Leveret-Format": known.name if known else NATIVE}
     if part:
         return number, call.file(*part, headers)

@@ -34,6 +34,7 @@ function navigate() {
   }
   const view = { page, name, version, query, update: (choices) => draw(Object.assign(view, choices)) };
   current = view;
+  main.replaceChildren();
   follow(view);
 }
 
@@ -64,7 +65,6 @@ async function refresh(view, shown) {
   const reading = (CSS.supports("selector(:open)") && main.querySelector("select:open")) || !getSelection().isCollapsed;
   if (loaded === shown || (shown !== null && reading)) return shown;
   draw(Object.assign(view, { data }));
-  if (shown === null) scrollTo(0, 0);
   return loaded;
 }
 

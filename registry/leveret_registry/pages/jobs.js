@@ -71,6 +71,8 @@ export const lossCurve = (job, label) => ({ label, points: job.history.map((entr
 
 const kindOf = (job) => (job.kind === "train" ? named(job.algorithm) : `${named(job.kind)} · ${named(job.algorithm)}`);
 
+const estimate = (cost) => `${count(cost.steps)} steps in about ${duration(cost.seconds)}, with ${bytes(cost.bytes)} of traffic.`;
+
 function modelButton(text, model) {
   return model && h("a.button", { href: route(["models", ...model.split("/")]) }, `${text} ${model}`);
 }
@@ -82,6 +84,7 @@ function notices(job) {
   return [
     job.error && failure(job.error),
     others.map(failure),
+    job.estimate && ui.notice("busy", "Estimate for training", estimate(job.estimate)),
     job.waiting && ui.notice("busy", "Waiting", job.waiting),
     job.warnings.length > 0 && ui.notice("warn", "Take note", job.warnings.join("\n")),
   ];

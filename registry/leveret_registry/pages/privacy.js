@@ -19,10 +19,11 @@ export function labelProtection({ label_protection: method, epsilon }) {
 
 export function privacyCard({ algorithm, privacy, parties }) {
   const holders = (role) => Object.keys(parties).filter((name) => parties[name] === role);
+  const who = (role) => (holders(role).join() === role ? `the ${role}` : `${holders(role).join(", ")} (${role})`);
   const clients = holders("guest").length + holders("host").length;
   const learned = Object.entries(algorithm === "hetero_nn" ? vertical(privacy) : horizontal(clients))
     .filter(([role]) => holders(role).length)
-    .map(([role, text]) => h("div", h("h3", `What ${holders(role).join(", ")} (${role}) learned`), h("p.soft", text)));
+    .map(([role, text]) => h("div", h("h3", `What ${who(role)} learned`), h("p.soft", text)));
   const leak = privacy.leak_auc != null && [
     h("strong", score(privacy.leak_auc)),
     h("small", "How well the tested attacks guess labels from a host's gradients: 0.5 is chance, 1 is every label."),
@@ -32,7 +33,7 @@ export function privacyCard({ algorithm, privacy, parties }) {
     ["Label protection", labelProtection(privacy)],
     ["Leak AUC", leak],
   ]);
-  const trust = h("small", "This holds for parties that follow the protocol, however curious they are.");
+  const trust = h("small", "All of them also see the job's page, with each party's rows and scores. This assumes that they follow the protocol and do not pool what they know.");
   return panel("Privacy", h("div.body.stack", protections, learned, trust));
 }
 
@@ -44,7 +45,7 @@ function vertical({ encryption, label_protection: method }) {
       : "a linear image of each host's network output for those rows, but not that output or its weights.";
   const gradients =
     method === "decoy"
-      ? "It comes from decoy labels, so it gives away a randomised label, not the true one."
+      ? "It comes from decoy labels, which blur what it says of the true label but do not erase it."
       : "A gradient can give the row's label away.";
   return {
     guest: `${overlap} ${outputs}`,
