@@ -1,5 +1,6 @@
 """The two sides of the shared layer, joined in memory through msgpack."""
 
+import hashlib
 from dataclasses import replace
 
 import msgpack
@@ -65,15 +66,21 @@ def whole(values):
     return np.rint(values).astype(np.int64).astype(object)
 
 
+def noise(operand, shape, rng):
+    digest = hashlib.shake_256(rng.bytes(32) + operand.astype(float).tobytes()).digest(8 * np.prod(shape))
+    return whole(np.frombuffer(digest, np.int64).reshape(shape) / 2**27)
+
+
 def clear_step(weights, a, d, seed):
     """The step at the default scales, in Python's integers."""
     host_rng, guest_rng = generator(seed), generator(seed + 1000)
     inputs = whole(a * 2**13)
-    z = inputs @ weights + whole((host_rng.random(d.shape) - 0.5) * 2**37)
+    z = inputs @ weights + noise(inputs, d.shape, host_rng)
     change = RATE * d * 2**24
     change = whole(np.floor(change) + (guest_rng.random(d.shape) < change % 1))
     scale = 2.0 ** (np.floor(np.log2(np.abs(d).max())) + 1)
-    gradient = whole(d / scale * 2**13) @ weights.T + whole((guest_rng.random(a.shape) - 0.5) * 2**37)
+    scaled = whole(d / scale * 2**13)
+    gradient = scaled @ weights.T + noise(scaled, a.shape, guest_rng)
     return z.astype(float) / 2**50, gradient.astype(float) / 2**50 * scale, weights - inputs.T @ change
 
 
@@ -132,6 +139,23 @@ def test_a_resumed_layer_repeats_an_unbroken_one_bit_for_bit_with_other_keys_and
         np.testing.assert_equal(step(*broken, *batch(small, 8, seed), seed), expected)
         assert not (broken[0].share == unbroken[0].share).any()
         broken = joined(small, [side.share for side in broken])
+
+
+def test_a_generator_that_repeats_gives_other_noise_on_other_operands(small):
+    """With weights of zero a result is its noise alone."""
+    shares = [new_share(small, np.zeros((small.width, small.out_dim)))] * 2
+    a, d = batch(small, 8)
+    d = np.full_like(d, 0.75)
+    other_a, other_d = a.copy(), d.copy()
+    other_a[0, 0] += 1
+    other_d[0, 0] = 0.5
+    first, again, other = (
+        step(*joined(small, shares), *pair) for pair in [(a, d), (a, d), (other_a, other_d)]
+    )
+    np.testing.assert_equal(first, again)
+    for one, another in zip(first, other, strict=True):
+        assert (one != another).all()
+        assert -(2**-14) <= one.min() < -(2**-16) < 2**-16 < one.max() <= 2**-14
 
 
 def test_prediction_sends_only_the_product_and_changes_nothing(small):

@@ -12,6 +12,7 @@ generator, so the same W and generator give the same bits. Nothing here does any
 
 from __future__ import annotations
 
+import hashlib
 import math
 from typing import Any
 
@@ -79,9 +80,15 @@ class _Side:
     def share(self) -> Share:
         return self._ring.to_limbs(self._weights)
 
-    def _noise(self, shape: tuple[int, int], rng: np.random.Generator) -> Integers:
-        """Half a unit of an operand's last place, without which an exact product could be factored."""
-        return self._ring.encode(rng.random(shape) - 0.5, self._settings.weight_bits)
+    def _noise(self, operand: Integers, columns: int, rng: np.random.Generator) -> Integers:
+        """Half a unit of the operand's last place, without which an exact product could be factored.
+
+        A caller's generator repeats from job to job. The noise depends on the operand too, or a peer could
+        read it off a product with zeros, or cancel it between two products.
+        """
+        stream = hashlib.shake_256(rng.bytes(32) + operand.astype("<f8").tobytes())
+        words = np.frombuffer(stream.digest(8 * len(operand) * columns), "<i8").reshape(-1, columns)
+        return self._ring.encode(words * 2.0**-64, self._settings.weight_bits)
 
     def _read(self, residues: Integers, what: str) -> NDArray[np.float64]:
         return _bounded(self._ring.decode(residues, self._settings.result_bits), what, _SLOW_DOWN)
@@ -130,7 +137,7 @@ class GuestLayer(_Side):
             raise _overflow("The gradient at the interactive layer", _SLOW_DOWN)
         scaled = ring.encode(d, settings.operand_bits - exponent)
 
-        own_part = scaled @ self._weights.T + self._noise((rows, settings.width), rng)
+        own_part = scaled @ self._weights.T + self._noise(scaled, settings.width, rng)
         gradient = self._cipher.multiply(scaled, host_share, own_part, settings.gradient)
         (weights, share), self._next = self._next or self._next_share(), None
         update = self._cipher.multiply(-step.T, inputs, (self._weights - weights).T, settings.update(rows))
@@ -169,7 +176,7 @@ class HostLayer(_Side):
         )
         bounded = _bounded(a, "The host's bottom output", remedy)
         scaled = self._ring.encode(bounded, settings.operand_bits)
-        own_part = scaled @ self._weights + self._noise((rows, settings.out_dim), rng)
+        own_part = scaled @ self._weights + self._noise(scaled, settings.out_dim, rng)
         payload = {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
         if train:
             payload["inputs"] = self._cipher.encrypt(scaled, settings.update(rows))
