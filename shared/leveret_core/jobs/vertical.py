@@ -148,7 +148,7 @@ class VerticalJob(Job):
                 )
             if host.validation and not guest.validation:
                 raise ValueError(f"'{name}' has a 'validate' dataset, so the guest needs one too")
-            own, theirs = (1 if isinstance(party.id, str) else len(party.id) for party in (guest, host))
+            own, theirs = (len(party.id) if isinstance(party.id, list) else 1 for party in (guest, host))
             if own != theirs:
                 raise ValueError(
                     f"'{self.guest}' identifies a row by {own} 'id' columns and '{name}' by {theirs}, "

@@ -39,9 +39,9 @@ def compare_id_forms(ctx: Context, ids: Sequence[str]) -> None:
             if not set(forms) & set(own):
                 raise InputError(
                     "different_ids",
-                    f"{ctx.party}'s ids are {' or '.join(own)}, but {host}'s are {' or '.join(forms)}, so none "
-                    "can match. Write them alike at both. They need no hashing: the parties never see each "
-                    "other's.",
+                    f"{ctx.party}'s ids are {' or '.join(own)}, but {host}'s are {' or '.join(forms)}, so "
+                    "none can match. Write them alike at both. They need no hashing: no party sees an id "
+                    "that it does not have.",
                 )
 
     ctx.agree(compare)

@@ -6,7 +6,7 @@ The trial's inputs are zeros and its labels are all the same, so no party learns
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,11 @@ from leveret_core.vertical.guest import Guest
 from leveret_core.vertical.holding import Aligned, Run, run_sizes
 from leveret_core.vertical.host import Host
 from leveret_core.vertical.messages import Spent
+from leveret_core.vertical.selection import kept_share
 from leveret_core.vertical.training import agreed_run, located, planned_steps, prepare
 
+_TRIAL = -1
+"""A run of its own, with its own private randomness: blank rows show the guest the noise that they get."""
 _TRIAL_ROWS = 1024
 _TRIAL_STEPS = {"none": 20, "lattice": 3, "paillier": 1}
 
@@ -67,9 +70,8 @@ def _trial_run(party: Guest | Host, run: Run, rows: NDArray[np.int64]) -> Run:
     if isinstance(party, Guest):
         labels = np.full(len(rows), party.task.classes[0] if party.task.classes else 0.0)
     blank = Dataset("trial", [f"trial row {row}" for row in rows.tolist()], labels)
-    return replace(
-        run, splits={"train": blank}, inputs={"train": _Blank(run.inputs["train"])}, batch_rows=len(rows)
-    )
+    inputs: dict[str, Rows] = {"train": _Blank(run.inputs["train"])}
+    return Run(_TRIAL, {"train": blank}, run.preprocessor, inputs, len(rows))
 
 
 def _cost(ctx: Context, repeats: int, work: Callable[[], None]) -> NDArray[np.float64]:
@@ -101,5 +103,4 @@ def _planned_rows(job: VerticalJob, aligned: Aligned, first_epoch: int) -> tuple
     selector = params.selector_param
     if selector.method is None:
         return visited, scored
-    power = 1 + 1 / selector.beta
-    return visited * (1 - selector.min_prob**power) / power, visited + scored
+    return visited * kept_share(selector), visited + scored

@@ -22,7 +22,7 @@ from leveret_core.vertical.guest_learner import LAYER, GuestLearner
 from leveret_core.vertical.holding import Holding, Run, settle_network
 from leveret_core.vertical.layer import GuestEnds, starting_weights
 from leveret_core.vertical.networks import GuestNetwork, Tensors, build_interactive, load_weights, weights_of
-from leveret_core.vertical.objective import Objective, measure, with_reduction
+from leveret_core.vertical.objective import DecoyObjective, Objective, measure, with_reduction
 from leveret_core.vertical.seeding import seed_privately, seed_torch
 from leveret_core.vertical.task import Task
 
@@ -149,22 +149,18 @@ class Guest:
         else:
             loss = ConfusedLoss(network.confusion, network.chances)
         labels = _as_labels(self.task.encode(run.splits["train"])).to(device)
-        swap = swap_chance(self.epsilon, classes) if self.epsilon and classes else 0.0
-        objective = Objective(loss, labels, None if decoys is None else decoys.to(device), swap, classes)
+        objective = Objective(loss, labels)
+        if decoys is not None and self.epsilon:
+            swap = swap_chance(self.epsilon, classes) if classes else 0.0
+            objective = DecoyObjective(loss, labels, decoys.to(device), swap, classes, network.chances)
         return GuestLearner(
             self._ctx, self._job, run, self.task, self._watched, network, objective, ends, saved
         )
 
     @property
-    def privacy(self) -> dict[str, Any]:
-        """The protections as they are applied, by the fields of a model card's `Privacy`."""
-        asked = self._job.protections()
-        return {
-            "encryption": asked.encryption,
-            "key_length": asked.key_length,
-            "label_protection": asked.labels or "none",
-            "epsilon": self.epsilon,
-        }
+    def protection(self) -> dict[str, Any]:
+        """The labels' protection as it is applied, defaults filled in."""
+        return {"label_protection": self._job.params.label_method or "none", "epsilon": self.epsilon}
 
     def part(self, run: Run, tensors: Tensors, epochs: int) -> Bundle:
         progress = self._ctx.progress
@@ -179,7 +175,8 @@ class Guest:
             metrics=progress.metrics,
             details={
                 "design": self.design.model_copy(update={"epochs": epochs}).model_dump(mode="json"),
-                "privacy": {**self.privacy, "leak_auc": progress.leak_auc},
+                **self.protection,
+                "leak_auc": progress.leak_auc,
             },
         )
         return Bundle(manifest, tensors)

@@ -30,9 +30,10 @@ from leveret_core.vertical.networks import (
     optimizer_of,
     restore_optimizer,
     set_training,
+    take_step,
     weights_of,
 )
-from leveret_core.vertical.objective import Objective
+from leveret_core.vertical.objective import DecoyObjective, Objective
 from leveret_core.vertical.seeding import private_generator, restore_torch, torch_state
 from leveret_core.vertical.selection import Selector
 from leveret_core.vertical.task import Task
@@ -61,7 +62,10 @@ class GuestLearner:
         self._plain = list(network.interactive.parameters())
         self._labels = {name: task.encode(split) for name, split in run.splits.items()}
         self._rngs = {host: private_generator(ctx, "rounding", run.number, host) for host in ends.widths}
-        self._selector = Selector(job.params.selector_param, private_generator(ctx, "selection", run.number))
+        self._selector = None
+        if (selection := job.params.selector_param).method:
+            rng = private_generator(ctx, "selection", run.number)
+            self._selector = Selector(selection, run.sizes["train"], rng)
         audited = task.classes and ends.widths
         self.audit = LabelAudit(self._labels["train"], job.interactive.out_dim) if audited else None
         self.monitor = Monitor(job.params, watched, saved["history"] if saved else [])
@@ -75,27 +79,28 @@ class GuestLearner:
         with self._updating:
             loss = self._step(rows)
         self._updates += 1
-        if self._params.selector_param.method is None:
+        if self._selector is None:
             self._loss_sum += loss * len(rows)
 
     def _step(self, rows: Positions) -> float:
         network, objective, chosen = self._network, self._objective, as_tensor(rows, self._device)
         set_training(network, True)
         own = network.own_term(as_tensor(self._run.inputs["train"][rows], self._device))
-        joined = (own.detach() + self._ends.receive(len(rows), train=True).to(self._device)).requires_grad_()
+        terms = self._ends.receive(len(rows), train=True).to(self._device)
+        joined = (own + terms).requires_grad_()
         output = network(joined)
-        if objective.decoyed:
-            shown = objective.decoy_gradient(output, chosen)
-            self._send(rows, torch.autograd.grad(output, joined, shown, retain_graph=True)[0])
-        loss = objective.loss(output, chosen)
+        if isinstance(objective, DecoyObjective):
+            weights = as_tensor(self._selector.weights[rows], self._device) if self._selector else None
+            self._send(
+                rows,
+                _gradient(objective.hosts_loss(output, chosen, weights), joined) + objective.restraint(terms),
+            )
+            loss = objective.loss(output, chosen, weights)
+        else:
+            loss = objective.loss(output, chosen)
+            self._send(rows, _gradient(loss, joined))
         finite(loss, "The loss").backward()
-        assert joined.grad is not None
-        if not objective.decoyed:
-            self._send(rows, joined.grad)
-        if own.requires_grad:
-            own.backward(joined.grad)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        take_step(self._optimizer)
         with torch.no_grad():
             for weight in self._plain:
                 assert weight.grad is not None
@@ -111,9 +116,10 @@ class GuestLearner:
 
     @torch.no_grad()
     def select(self, rows: Positions) -> Positions:
+        assert self._selector is not None
         with self._selecting:
             output, chosen = self._forward("train", rows), as_tensor(rows, self._device)
-            kept = self._selector.keep(self._objective.shown_losses(output, chosen).cpu().numpy())
+            kept = self._selector.keep(rows, self._objective.shown_losses(output, chosen).cpu().numpy())
             self._ends.tell(Selected(kept=kept))
         self._selections += 1
         self._loss_sum += finite(self._objective.loss(output, chosen), "The loss").item() * len(rows)
@@ -176,7 +182,7 @@ class GuestLearner:
             "optimizer": self._optimizer.state_dict()["state"],
             "torch": torch_state(self._device),
             "rngs": {host: rng.bit_generator.state for host, rng in self._rngs.items()},
-            "selector": self._selector.state(),
+            "selector": self._selector and self._selector.state(),
             "audit": self.audit and self.audit.state(),
             "history": self.monitor.history,
             "counts": [self._loss_sum, self._updates, self._selections],
@@ -189,9 +195,14 @@ class GuestLearner:
         restore_torch(saved["torch"], self._device)
         for host, rng in self._rngs.items():
             rng.bit_generator.state = saved["rngs"][host]
-        self._selector.restore(saved["selector"])
+        if self._selector:
+            self._selector.restore(saved["selector"])
         if self.audit:
             self.audit.restore(saved["audit"])
         self._loss_sum, self._updates, self._selections = saved["counts"]
         self._updating, self._selecting = map(Stopwatch, saved["seconds"])
         self._scores = saved["scores"]
+
+
+def _gradient(loss: Tensor, joined: Tensor) -> Tensor:
+    return torch.autograd.grad(loss, joined, retain_graph=True)[0]

@@ -33,7 +33,7 @@ Aligned = dict[str, Positions]
 class Run:
     """The rows of one training from start to end: number 0 on all rows, or that of a fold, from 1.
 
-    Its splits are `train`, perhaps `validate`, and a fold's `held_out`. Each is in order of id at every party.
+    Its splits are `train`, perhaps `validate`, and a fold's `held_out`. Each is in order of id.
     """
 
     number: int

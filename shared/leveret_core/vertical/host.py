@@ -29,13 +29,14 @@ from leveret_core.vertical.networks import (
     optimizer_of,
     restore_optimizer,
     set_training,
+    take_step,
     weights_of,
 )
 from leveret_core.vertical.seeding import private_generator, restore_torch, seed_torch, torch_state
 
 SHARE = "share"
 NOISE_KEY = "noise_key"
-"""The secret from which a host's part draws the noise on its answers."""
+"""The secret from which an encrypted host's part draws the noise on its answers."""
 
 
 class Host:
@@ -106,8 +107,10 @@ class Host:
             preprocessing=run.preprocessor.model_dump(mode="json"),
             details={"design": self.design.model_copy(update={"epochs": epochs}).model_dump(mode="json")},
         )
-        key = np.frombuffer(self._ctx.random.seed("scoring noise").to_bytes(32), np.uint8)
-        return Bundle(manifest, {**tensors, NOISE_KEY: key})
+        if SHARE in tensors:
+            key = self._ctx.random.seed("scoring noise").to_bytes(32)
+            tensors = {**tensors, NOISE_KEY: np.frombuffer(key, np.uint8)}
+        return Bundle(manifest, tensors)
 
 
 class HostLearner:
@@ -131,11 +134,10 @@ class HostLearner:
 
     def step(self, rows: Positions) -> None:
         a = self._forward("train", rows, train=True)
-        self._optimizer.zero_grad()
         gradient = self._end.receive(len(rows))
         if a.requires_grad:
             a.backward(gradient.to(self._device))
-            self._optimizer.step()
+            take_step(self._optimizer)
 
     def select(self, rows: Positions) -> Positions:
         self.score("train", rows)

@@ -50,8 +50,8 @@ def check_width(host: str, width: int, out_dim: int) -> None:
     if width * out_dim > limits.PARAMETERS:
         raise InputError(
             "too_large",
-            f"{host}'s bottom gives {width:,} values a row, which makes the interactive layer larger than the "
-            f"limit of {limits.PARAMETERS:,} weights. End it in a narrower layer.",
+            f"{host}'s bottom gives {width:,} values a row, which makes the interactive layer larger than "
+            f"the limit of {limits.PARAMETERS:,} weights. End it in a narrower layer.",
             host,
         )
 
@@ -145,6 +145,17 @@ def _unless_declined(message: Any) -> Any:
     return message
 
 
+def _in_threads(work: Callable[[str], Result], hosts: list[str]) -> list[Result]:
+    backend, jobs = joblib.parallel.get_active_backend()
+
+    def configured(host: str) -> Result:
+        with joblib.parallel_config(backend, n_jobs=jobs):  # A thread does not inherit it.
+            return work(host)
+
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        return list(pool.map(configured, hosts))
+
+
 class GuestEnds:
     """The guest's end towards each host. Construction hears the hosts' widths, and `open` does the rest."""
 
@@ -189,20 +200,15 @@ class GuestEnds:
         hosts = list(self._offers)
         if len(hosts) == 1:
             return [work(hosts[0])]
-        backend, jobs = joblib.parallel.get_active_backend()
 
         def attempt(host: str) -> Result | LeveretError:
             try:
-                with joblib.parallel_config(backend, n_jobs=jobs):  # Each thread has its own.
-                    return work(host)
+                return work(host)
             except LeveretError as error:
                 return error
 
-        if self._cipher.method == "none" or not hosts:
-            outcomes = [attempt(host) for host in hosts]
-        else:
-            with ThreadPoolExecutor(len(hosts)) as pool:
-                outcomes = list(pool.map(attempt, hosts))
+        clear = self._cipher.method == "none" or not hosts
+        outcomes = [attempt(host) for host in hosts] if clear else _in_threads(attempt, hosts)
         results = []
         for outcome in outcomes:
             if isinstance(outcome, LeveretError):

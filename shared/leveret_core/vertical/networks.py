@@ -108,12 +108,19 @@ def build_interactive(
 
 
 def optimizer_of(definition: dict[str, Any], *modules: nn.Module | None) -> torch.optim.Optimizer:
-    """One optimizer for these modules, which may have no weights. Adam runs as one kernel unless told not to."""
+    """One optimizer for these modules, which may have no weights. Adam is fused unless told not to be."""
     weights = [weight for module in modules if module is not None for weight in module.parameters()]
     unsaid = all(definition.get(flag) is None for flag in ("fused", "foreach"))
     if unsaid and str(definition.get("optimizer")).lower() in _FUSED:
         definition = {**definition, "fused": True}
     return optimizer_for_groups(definition, [{"params": weights}])
+
+
+def take_step(optimizer: torch.optim.Optimizer) -> None:
+    """Step, and clear the gradients without the cost of `zero_grad`'s profiling hooks."""
+    optimizer.step()
+    for weight in optimizer.param_groups[0]["params"]:
+        weight.grad = None
 
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[int, Any]) -> None:
@@ -155,6 +162,6 @@ def finite(values: Tensor, what: str) -> Tensor:
     if not math.isfinite(values.detach().sum().item()):
         raise LeveretError(
             "diverged",
-            f"{what} is infinite or not a number. Scale the columns and the label, or lower the learning rates.",
+            f"{what} is infinite or not a number. Scale the columns and label, or lower the learning rates.",
         )
     return values

@@ -1,41 +1,39 @@
 """The loss that the guest learns from, and the one whose gradient goes towards the hosts.
 
-With p the chance that a decoy is the true class and q that of each other class, the hosts' loss is
+A decoy is the true class with probability p, and each other class with probability q. The hosts' loss is
+corrected for that in one of two ways, known as backward and forward correction:
 
-    (loss(decoy) − q · Σ loss(class)) / (p − q)
+    two classes    (p · loss(decoy) − q · loss(other class)) / (p − q), whose mean is the true loss
+    more           −log((p − q) · chance(decoy) + q), the likelihood of the decoy
 
-whose mean over the draw of decoys is the true loss, whichever loss the job names (Natarajan and others,
-Learning with Noisy Labels, 2013). A regression's decoys are unbiased as they are.
+The first leaks less, and the second is far less noisy with many classes. A regression's decoys are unbiased
+as they are. Hosts that go on to learn the decoys by heart pull against a top that knows better, and their
+term would grow until it overflowed, so the hosts' loss also restrains it.
 """
 
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from leveret_core.nn.losses import fit_target
 
-_CLASSES_AT_ONCE = 16
+_UNRESTRAINED = 2.0
+_RESTRAINT = 0.4
 
 
 class Objective:
-    """`labels` and `decoys` have one entry for each training row. `swap` is q, and 0 for a regression."""
+    """`labels` has an entry for each training row."""
 
-    def __init__(
-        self, loss: nn.Module, labels: Tensor, decoys: Tensor | None, swap: float, classes: int
-    ) -> None:
-        self.decoyed = decoys is not None
-        self._loss, self._labels, self._swap, self._classes = loss, labels, swap, classes
-        self._shown = labels if decoys is None else decoys
+    def __init__(self, loss: nn.Module, labels: Tensor) -> None:
+        self._loss, self._labels, self._shown = loss, labels, labels
         self._by_row = with_reduction(loss, "none")
-        # A weighted mean divides by the weights of its own targets, which would undo the weighting in Σ.
-        weighted = isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) and loss.reduction == "mean"
-        weights = getattr(loss, "weight", None) if weighted else None
-        self._row_weight = None if weights is None else weights[self._shown].mean()
 
     def loss(self, output: Tensor, rows: Tensor) -> Tensor:
         return measure(self._loss, output, self._labels[rows])
@@ -46,27 +44,65 @@ class Objective:
 
     def shown_losses(self, output: Tensor, rows: Tensor) -> Tensor:
         """Each row's loss by the labels that a host may learn."""
-        return measure(self._by_row, output, self._shown[rows]).reshape(len(rows), -1).mean(1)
+        return self._row_losses(output, self._shown[rows])
 
-    def decoy_gradient(self, output: Tensor, rows: Tensor) -> Tensor:
-        """The gradient of the hosts' loss at `output`."""
-        output = output.detach().requires_grad_()
-        decoys = self._shown[rows]
-        total = self._term(output, decoys)
-        for label in range(self._classes):
-            if label and label % _CLASSES_AT_ONCE == 0:  # This frees the graph so far.
-                total.backward()
-                total = output.new_zeros(())
-            total = total.sub(self._term(output, torch.full_like(decoys, label)), alpha=self._swap)
-        total.backward()
-        assert output.grad is not None
-        return output.grad / (1 - self._classes * self._swap)
+    def _row_losses(self, output: Tensor, labels: Tensor) -> Tensor:
+        return measure(self._by_row, output, labels).reshape(len(labels), -1).mean(1)
 
-    def _term(self, output: Tensor, labels: Tensor) -> Tensor:
-        if self._row_weight is None:
+
+class DecoyObjective(Objective):
+    """`swap` is q. A regression has no `classes`. `chances` turns the top's output into probabilities."""
+
+    def __init__(
+        self,
+        loss: nn.Module,
+        labels: Tensor,
+        decoys: Tensor,
+        swap: float,
+        classes: int,
+        chances: Callable[[Tensor], Tensor],
+    ) -> None:
+        super().__init__(loss, labels)
+        self._shown, self._swap, self._classes, self._chances = decoys, swap, classes, chances
+        self._summed = getattr(loss, "reduction", None) == "sum"
+        self._class_weights = loss.weight if isinstance(loss, nn.CrossEntropyLoss | nn.NLLLoss) else None
+        self._mean_weight = 1.0 if self._class_weights is None else self._class_weights[decoys].mean().item()
+
+    def loss(self, output: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+        """`weights` has one for each of `rows`, if they were selected."""
+        return (
+            super().loss(output, rows) if weights is None else self._term(output, self._labels[rows], weights)
+        )
+
+    def hosts_loss(self, output: Tensor, rows: Tensor, weights: Tensor | None) -> Tensor:
+        decoys, swap = self._shown[rows], self._swap
+        if not self._classes:
+            return self._term(output, decoys, weights)
+        if self._classes == 2:
+            shown, other = self._term(output, decoys, weights), self._term(output, 1 - decoys, weights)
+            return torch.lerp(other, shown, (1 - swap) / (1 - 2 * swap))
+        chances = self._chances(output)
+        if self._class_weights is not None:  # They tilt the top's probabilities, but not the decoys.
+            chances = functional.normalize(chances / self._class_weights.clamp_min(1e-6), p=1)
+        likelihood = chances.gather(1, decoys[:, None])[:, 0] * (1 - self._classes * swap) + swap
+        return self._reduce(-likelihood.log(), weights)
+
+    def restraint(self, terms: Tensor) -> Tensor:
+        """The gradient of a penalty on the hosts' summed term. It fades as the decoys near the truth."""
+        strength = _RESTRAINT * self._classes * self._swap / (1 if self._summed else len(terms))
+        return functional.softshrink(terms, _UNRESTRAINED).mul_(strength)
+
+    def _term(self, output: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+        if weights is None and self._class_weights is None:
             return measure(self._loss, output, labels)
-        weighted: Tensor = measure(self._by_row, output, labels).mean() / self._row_weight
-        return weighted
+        # Torch's weighted mean divides by the weights of its own targets, which would bias the correction.
+        return self._reduce(self._row_losses(output, labels), weights) / (
+            1 if self._summed else self._mean_weight
+        )
+
+    def _reduce(self, losses: Tensor, weights: Tensor | None) -> Tensor:
+        losses = losses if weights is None else losses * weights
+        return losses.sum() if self._summed else losses.mean()
 
 
 def measure(loss: nn.Module, output: Tensor, labels: Tensor) -> Tensor:

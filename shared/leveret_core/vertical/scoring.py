@@ -109,7 +109,7 @@ class HostScorer:
         design = HostDesign.of(bundle)
         self.preprocessor = preprocessor_of(bundle)
         self._link, self._guest, self._device = link, design.guest, device_named(device)
-        self._noise_key = bundle.tensors[NOISE_KEY].tobytes()
+        self._noise_key = b"" if design.cipher.method == "none" else bundle.tensors[NOISE_KEY].tobytes()
         self._bottom = Bottom(design.bottom, allowed_modules)
         load_weights(self._bottom, bundle.tensors)
         self._bottom.to(self._device).eval()

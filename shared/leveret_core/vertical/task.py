@@ -75,7 +75,7 @@ class Task:
         return score(labels, answers, self.classes, self.positive_index, self.threshold)
 
     def watched(self, job: VerticalJob) -> list[str]:
-        """The metrics that early stopping follows. A name that belongs to another kind of task is left out."""
+        """The metrics that early stopping follows. Those of another kind of task are left out."""
         asked = job.params.validation
         if not asked.early_stopping_rounds:
             return []

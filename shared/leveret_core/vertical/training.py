@@ -26,7 +26,7 @@ def prepare(ctx: Context, job: VerticalJob) -> tuple[Guest | Host, Aligned]:
     ctx.report(phase="loading")
     party: Guest | Host = ctx.agree(lambda: Guest(ctx, job) if ctx.role == "guest" else Host(ctx, job))
     if isinstance(party, Guest):
-        ctx.report(details={"privacy": party.privacy})
+        ctx.report(details=party.protection)
     if ctx.resumed:
         return party, ctx.resumed["aligned"]
     ctx.report(phase="aligning")

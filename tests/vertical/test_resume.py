@@ -1,0 +1,93 @@
+import pytest
+
+from leveret_core.vertical import pace
+from leveret_core.vertical.messages import Blinded
+from leveret_core.vertical.run import run
+from tests.support.roles import Crash
+from tests.support.vertical import (
+    LATTICE,
+    PAILLIER,
+    assert_same_parts,
+    bottom,
+    parts,
+    record,
+    scored,
+    small_job,
+    train,
+    write_tables,
+)
+
+
+@pytest.fixture(autouse=True)
+def _offer_after_every_batch(monkeypatch):
+    monkeypatch.setattr(pace, "SECONDS", 0)
+
+
+def crashing(*offers):
+    """A role in which attempt n dies at its `offers[n]`th offer of a checkpoint, at each party in turn."""
+
+    def role(ctx):
+        attempt, checkpoint, made = ctx.link.session.attempt, ctx.checkpoint, []
+        aligning = record(ctx, "send", Blinded)
+
+        def offer(state, now=False):
+            made.append(now)
+            if offers[attempt - 1 : attempt] == (len(made),) and ctx.role == ("guest", "host")[attempt % 2]:
+                raise Crash
+            checkpoint(state, now)
+
+        ctx.checkpoint = offer
+        outcome = run(ctx)
+        assert attempt == len(offers) + 1 and not aligning
+        return outcome
+
+    return role
+
+
+def noisy(job):
+    job["interactive"]["dropout"] = 0.2
+    job["parties"]["bureau"]["bottom"] = bottom(4, {"layer": "BatchNorm1d"}, {"layer": "Dropout"})
+    return job | {"validation_fraction": 0.25}
+
+
+def results(ran):
+    progress = ran["bank"].last
+    details = {key: value for key, value in progress.details.items() if key != "selection"}
+    return progress.steps, progress.history, progress.metrics, progress.leak_auc, details
+
+
+@pytest.mark.parametrize(
+    ("params", "offers"),
+    [
+        ({"early_stopping_rounds": 1, "baseline": True, "epochs": 2}, (2, 2, 2, 2, 2, 3, 3)),
+        (
+            {"selector_param": {"method": "relative"}, "cv_param": {"need_cv": True, "n_splits": 2}},
+            (4, 6, 6, 9),
+        ),
+        ({"label_protection": {"method": "coae"}}, (4,)),
+    ],
+    ids=["early stopping", "selection in folds", "coae"],
+)
+def test_a_job_resumed_anywhere_ends_with_the_same_model_and_report(tmp_path, params, offers):
+    write_tables(tmp_path)
+    job = noisy(small_job(**{"label_protection": None, "batch_size": 20} | params))
+    unbroken, broken = train(job, tmp_path), train(job, tmp_path, crashing(*offers), checkpoint_seconds=0)
+    assert_same_parts(unbroken, broken)
+    assert results(unbroken) == results(broken)
+
+
+@pytest.mark.parametrize("cipher", [LATTICE, PAILLIER], ids=["lattice", "paillier"])
+def test_an_encrypted_job_resumes_with_other_shares_and_the_same_predictions(tmp_path, cipher):
+    write_tables(tmp_path, rows=40)
+    job = noisy(small_job(encrypt_param=cipher, label_protection=None, epochs=2, batch_size=16))
+    unbroken, broken = train(job, tmp_path), train(job, tmp_path, crashing(3, 3), checkpoint_seconds=0)
+    assert (parts(unbroken)["bureau"].tensors["share"] != parts(broken)["bureau"].tensors["share"]).any()
+    assert results(unbroken) == results(broken)
+    assert scored(job, tmp_path, unbroken) == scored(job, tmp_path, broken)
+
+
+def test_a_prediction_resumes_where_it_was(tmp_path):
+    write_tables(tmp_path, rows=200)
+    job = small_job(epochs=1)
+    ran = train(job, tmp_path)
+    assert scored(job, tmp_path, ran) == scored(job, tmp_path, ran, role=crashing(4), checkpoint_seconds=0)
