@@ -12,6 +12,7 @@ from leveret.stack.kit import Port
 from leveret_core.errors import UnreachableError
 from leveret_core.transport.bus import Address
 from leveret_core.transport.connect import connect
+from tests.support.servers import eventually
 
 SPARE = "leveret.q.outsider.spare"
 
@@ -20,14 +21,6 @@ SPARE = "leveret.q.outsider.spare"
 def broker(shared_federation):
     shared_federation.start("rabbitmq")
     return shared_federation
-
-
-def publish(exchange, key, user_id="outsider"):
-    def act(channel):
-        channel.basic_publish(exchange, key, b"hello", pika.BasicProperties(user_id=user_id))
-        channel.basic_qos(prefetch_count=1)  # a round trip, before which the broker has judged the message
-
-    return act
 
 
 def bind(exchange, key):
@@ -51,8 +44,6 @@ FORBIDDEN = {
     "delete another's exchange": lambda channel: channel.exchange_delete("leveret.to.bank"),
     "bind to another's exchange": bind("leveret.to.bank", "control"),
     "bind to the jobs exchange": bind("leveret.jobs", "bank"),
-    "publish through the default exchange": publish("", "leveret.q.bank.jobs"),
-    "ask the converter for work": publish("leveret.to.converter", "requests"),
 }
 
 
@@ -62,11 +53,23 @@ def test_a_party_may_not(broker, what):
         FORBIDDEN[what](connection.channel())
 
 
-def test_a_party_may_not_publish_in_anothers_name(broker):
+@pytest.mark.parametrize(
+    ("exchange", "key", "user_id", "reason"),
+    [
+        ("leveret.jobs", "nobody", "bureau", "user_id property set to 'bureau' but authenticated user was"),
+        ("", "leveret.q.bank.jobs", "outsider", "write access to exchange 'amq.default'"),
+        ("leveret.to.converter", "requests", "outsider", "write access to exchange 'leveret.to.converter'"),
+    ],
+    ids=["in another's name", "through the default exchange", "to the converter"],
+)
+def test_a_party_may_not_publish(broker, exchange, key, user_id, reason):
+    seen = len(broker.log("rabbitmq"))
     with broker.pika("outsider") as connection:
-        publish("leveret.jobs", "nobody")(connection.channel())
-        with pytest.raises(Exception, match="user_id property set to 'bureau'"):
-            publish("leveret.jobs", "nobody", user_id="bureau")(connection.channel())
+        channel = connection.channel()
+        channel.basic_publish(exchange, key, b"hello", pika.BasicProperties(user_id=user_id))
+        eventually(lambda: not channel.is_open, "the broker to close the channel", 30)
+    # pika keeps no reason for a channel that was closed between calls.
+    eventually(lambda: reason in broker.log("rabbitmq")[seen:], "the broker's reason", 30)
 
 
 def test_a_message_reaches_its_owner_under_its_senders_login(broker):

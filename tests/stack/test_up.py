@@ -101,6 +101,14 @@ def test_up_can_be_interrupted_while_it_starts(tmp_path, base_port):
     assert not (tmp_path / "federation/logs/bank.log").exists()
 
 
+def test_a_failing_converter_does_not_hold_up_the_start(tmp_path, base_port):
+    stack, told = LocalStack(Kit.open(tmp_path / "federation")), []
+    stack.kit.converter_file.write_text("prot: 1")
+    with contextlib.closing(stack):
+        assert up.Supervisor(stack, ["converter"], told.append).come_up(lambda: False)
+    assert "converter stopped with status 2" in told[-1]
+
+
 def test_a_service_that_keeps_failing_ends_the_start_with_its_log(tmp_path, base_port):
     stack = LocalStack(Kit.open(tmp_path / "federation"))
     stack.kit.registry_file.write_text("prot: 1")

@@ -111,11 +111,13 @@ def registry(
 ) -> None:
     """Run the registry of jobs and models."""
     from leveret.logs import log_as
-    from leveret_registry.server import serve
     from leveret_registry.settings import load_settings
 
+    settings = load_settings(config)
+    from leveret_registry.server import serve
+
     log_as("registry")
-    serve(load_settings(config))
+    serve(settings)
 
 
 def renew(folder: Folder) -> None:

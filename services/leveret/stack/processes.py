@@ -24,6 +24,7 @@ class Process:
         log.parent.mkdir(mode=0o700, exist_ok=True)
         if log.exists() and log.stat().st_size > _ROTATE_BYTES:
             log.replace(log.with_suffix(".log.1"))
+        log.touch(0o600)
         self._members: list[subprocess.Popen[bytes]] = []
         with log.open("ab") as output:
             self._leader = subprocess.Popen(

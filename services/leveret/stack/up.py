@@ -17,6 +17,7 @@ from leveret_core.site.file import load_site
 from leveret_core.transport.bus import CONVERTER, REGISTRY
 
 _START_SECONDS = 300
+_CONVERTER_SECONDS = 60
 _START_TRIES = 3
 _REMINDER_SECONDS = 20
 _LONGEST_PAUSE_SECONDS = 30
@@ -72,10 +73,11 @@ class Supervisor:
         began = reminded = time.monotonic()
         while not interrupted():
             self.tend()
+            overdue = time.monotonic() - began > _CONVERTER_SECONDS
             waiting = [
                 service
                 for service, watch in self._watches.items()
-                if not watch.ready and not (service == CONVERTER and watch.failures)
+                if not watch.ready and not (service == CONVERTER and (watch.failures or overdue))
             ]
             if not waiting:
                 return True
