@@ -56,6 +56,7 @@ services:
       args:
         PYTHON_IMAGE: ${PYTHON_IMAGE:-python:3.11-slim}
         TORCH_INDEX: ${TORCH_INDEX:-}
+        EXTRAS: ${LEVERET_EXTRAS:-onnx,tensorflow}
     command: >-
       leveret init /federation --exist-ok --party clinic --party lab
       --base-port 24600 --tls --listen 0.0.0.0 --host ${LEVERET_HOST:-localhost}

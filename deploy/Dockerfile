@@ -13,7 +13,8 @@ COPY pyproject.toml README.md LICENSE ./
 COPY shared shared
 COPY registry registry
 COPY services services
-RUN /opt/venv/bin/pip install -c constraints.txt ".[onnx,postgres]"
+ARG EXTRAS=onnx,tensorflow
+RUN /opt/venv/bin/pip install -c constraints.txt ".[postgres${EXTRAS:+,$EXTRAS}]"
 
 FROM ${PYTHON_IMAGE}
 # LightGBM needs OpenMP. A new volume takes its owner from the folder on which it is first mounted.
