@@ -1,0 +1,118 @@
+"""Online scoring on real servers: python -m benchmarks.serving [REQUESTS].
+
+The vertical model has the shape of the credit job (13 and 10 columns, widths of 32, the lattice cipher) and
+looks ids up among 30,000 generated rows. The horizontal one is a logistic model of all 23 columns. Each is
+served by `leveret serve --site`, and called from this process. `healthz_ms` is a request that does nothing.
+"""
+
+from __future__ import annotations
+
+import http.client
+import json
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leveret.client.workspace import Federation as Member
+from tests.support import jobs
+from tests.support.servers import MINIO, RABBITMQ, Federation
+from tests.support.serving import command, train
+
+_ROWS, _TRAINING_ROWS = 30_000, 1024
+_CALLERS = 16
+_BULK_ROWS = 1000
+_GUEST, _HOST = [f"g{number}" for number in range(13)], [f"h{number}" for number in range(10)]
+
+
+def _write_data(folder: Path) -> pd.DataFrame:
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(_ROWS, 23)).round(4), columns=_GUEST + _HOST)
+    table = table.assign(
+        id=[f"c{number}" for number in range(_ROWS)], y=(table.g0 + table.h0 > 0).astype(int)
+    )
+    for name, columns in (("left", ["id", "y", *_GUEST]), ("right", ["id", *_HOST])):
+        table[columns].head(_TRAINING_ROWS).to_csv(folder / f"{name}.csv", index=False)
+        table[columns].to_csv(folder / f"{name}_all.csv", index=False)
+    for position, name in enumerate(("bank", "bureau")):
+        table.head(_TRAINING_ROWS).iloc[position::2].to_csv(folder / f"rows_{name}.csv", index=False)
+    return table
+
+
+def _jobs() -> tuple[dict[str, Any], dict[str, Any]]:
+    vertical, horizontal = jobs.vertical(epochs=1, batch_size=256), jobs.horizontal(max_iter=3)
+    for party in vertical["parties"].values():
+        party["bottom"] = [{"layer": "Linear", "out_features": 32}, {"layer": "ReLU"}]
+    vertical["interactive"] = {"out_dim": 32, "activation": "relu"}
+    del horizontal["parties"]["north"]
+    return vertical, horizontal
+
+
+def _call(url: str, token: str, requests: list[list[dict[str, Any]] | None]) -> list[float]:
+    """The milliseconds of each request, over one connection. None stands for `/healthz`."""
+    times = []
+    with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
+        for rows in requests:
+            route = (
+                ("POST", "/v1/predict", json.dumps({"rows": rows}).encode()) if rows else ("GET", "/healthz")
+            )
+            started = time.perf_counter()
+            connection.request(*route, headers={"Authorization": f"Bearer {token}"})
+            answer = json.load(connection.getresponse())
+            times.append(1000 * (time.perf_counter() - started))
+            if rows and [row["status"] for row in answer.get("predictions", [])] != ["ok"] * len(rows):
+                raise AssertionError(f"A request failed: {answer.get('detail')}")
+    return times
+
+
+def _figures(url: str, token: str, rows: list[dict[str, Any]], count: int) -> dict[str, float]:
+    singles: list[Any] = [[rows[number % len(rows)]] for number in range(count)]
+    _call(url, token, singles[:10])
+    times = _call(url, token, singles)
+    started = time.perf_counter()
+    with ThreadPoolExecutor(_CALLERS) as pool:
+        crowded = list(pool.map(lambda _: _call(url, token, singles[: count // 8]), range(_CALLERS)))
+    seconds = time.perf_counter() - started
+    return {
+        "healthz_ms": float(np.median(_call(url, token, [None] * 50))),
+        "median_ms": float(np.median(times)),
+        "p99_ms": float(np.percentile(times, 99)),
+        "concurrent_requests_a_second": np.size(crowded) / seconds,
+        "concurrent_p99_ms": float(np.percentile(crowded, 99)),
+        "bulk_rows_a_second": 1000 * len(rows) / float(np.median(_call(url, token, [rows] * 5))),
+    }
+
+
+def measure(requests: int = 1000) -> dict[str, Any]:
+    results: dict[str, Any] = {"requests": requests, "callers": _CALLERS}
+    with (
+        tempfile.TemporaryDirectory(prefix="leveret-") as folder,
+        Federation(Path(folder) / "kit", ("bank", "bureau")) as federation,
+    ):
+        sample = _write_data(federation.data).sample(_BULK_ROWS, random_state=0)
+        federation.edit_site("bureau", policy={"allow_serving": True, "serving_rows_per_minute": 10**9})
+        federation.start(RABBITMQ, MINIO, "registry")
+        federation.start("bank", "bureau", "arbiter")
+        with Member(federation.site("bank")) as bank:
+            vertical, horizontal = (train(bank, job) for job in _jobs())
+        site, token = ("--site", federation.site("bank")), federation.token("bank")
+
+        def figures(url: str, columns: list[str]) -> dict[str, float]:
+            return _figures(url, token, sample[["id", *columns]].to_dict("records"), requests)
+
+        datasets = "--dataset", "bank=left_all", "--dataset", "bureau=right_all"
+        with command(vertical, *site, *datasets) as (_, url):
+            results["vertical_by_id"] = figures(url, [])
+            results["vertical_with_columns"] = figures(url, _GUEST)
+        with command(horizontal, *site) as (_, url):
+            results["horizontal"] = figures(url, _GUEST + _HOST)
+    return results
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:2])), indent=2))
