@@ -1,1 +1,31 @@
-"""The Python SDK."""
+"""The Python SDK: build a job from torch objects, run it embedded or in a federation, and use its model.
+
+A pipeline compiles to an ordinary job, the same that `leveret run` takes. It trains nothing itself.
+"""
+
+from leveret.pipeline.hetero import HeteroNN
+from leveret.pipeline.homo import HomoLR, HomoNN, HomoSecureBoost
+from leveret.pipeline.model import Result, TrainedModel, load_model
+from leveret.pipeline.parts import CustLoss, CustModel, DatasetParam, TrainerParam
+from leveret.pipeline.pipeline import PipeLine
+from leveret.pipeline.sequential import Sequential
+from leveret_core.errors import LeveretError
+from leveret_core.nn.interactive import InteractiveLayer
+
+__all__ = [
+    "CustLoss",
+    "CustModel",
+    "DatasetParam",
+    "HeteroNN",
+    "HomoLR",
+    "HomoNN",
+    "HomoSecureBoost",
+    "InteractiveLayer",
+    "LeveretError",
+    "PipeLine",
+    "Result",
+    "Sequential",
+    "TrainedModel",
+    "TrainerParam",
+    "load_model",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ def load_dataset(
     source: Source,
     *,
     name: str,
-    id: str | list[str] | None = "id",
+    id: Literal[0] | str | list[str] | None = "id",
     label: str | None = None,
     label_required: bool = True,
     features: list[str] | None = None,
@@ -35,7 +35,11 @@ def load_dataset(
     numbered from 0. Without `label_required`, absent or incomplete labels give None. `options` is the job's
     `params.dataset`. To read rows for an existing model pass `kinds=preprocessor.kinds`: exactly those
     columns are read, each as it was in training. Scoring also passes `unique_ids=False`.
+    `id=0` means the first column, whatever its name.
     """
+    if id == 0:
+        tabular = source.kind in ("table", "text")
+        id = read_cells(source, name, [], header_only=True).names[:1] if tabular else "id"
     wanted = Wanted(name, id, label, label_required, features, kinds, unique_ids)
     source = apply_options(source, options, name, label)
     if source.kind != "table" and features:
@@ -55,7 +59,7 @@ def dataset_from_frame(
     frame: pd.DataFrame,
     *,
     name: str,
-    id: str | list[str] | None = "id",
+    id: Literal[0] | str | list[str] | None = "id",
     label: str | None = None,
     label_required: bool = True,
     features: list[str] | None = None,
@@ -63,6 +67,7 @@ def dataset_from_frame(
     unique_ids: bool = True,
 ) -> Dataset:
     """As `load_dataset`, for a frame, which is left as it is."""
+    id = [str(column) for column in frame.columns[:1]] if id == 0 else id
     wanted = Wanted(name, id, label, label_required, features, kinds, unique_ids)
     return Table(frame_cells(frame, wanted.id_columns), wanted).dataset()
 
@@ -71,14 +76,15 @@ def dataset_from_rows(
     rows: list[dict[str, Any]],
     *,
     name: str,
-    id: str | list[str] | None = "id",
+    id: Literal[0] | str | list[str] | None = "id",
     label: str | None = None,
     label_required: bool = True,
     features: list[str] | None = None,
     kinds: Mapping[str, Kind] | None = None,
     unique_ids: bool = True,
 ) -> Dataset:
-    """As `load_dataset`, for the rows of a scoring request."""
+    """As `load_dataset`, for the rows of a scoring request. They have no first column, so `id=0` is `id`."""
+    id = "id" if id == 0 else id
     return Table(
         row_cells(rows), Wanted(name, id, label, label_required, features, kinds, unique_ids)
     ).dataset()

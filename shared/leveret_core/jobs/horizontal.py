@@ -213,6 +213,9 @@ class TreesParams(HorizontalParams):
     objective_param: ObjectiveParam | None = None
     num_trees: _Rounds = Field(50, description="Boosting rounds; extra rounds on a warm start.")
     learning_rate: float = Field(0.1, gt=0)
+    boost_from_average: bool = Field(
+        True, description="Start from the best constant, or from 0 as FATE does."
+    )
     bin_num: int = Field(32, ge=2, le=1024)
     binning_error: float = Field(1e-4, ge=0, le=1)
     subsample_feature_rate: float = Field(1.0, gt=0, le=1)

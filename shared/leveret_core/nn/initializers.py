@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from leveret_core.nn.arguments import blamed_on, checked, look_up
 from leveret_core.nn.definitions import bad_network
 
-_FUNCTIONS = (
+FUNCTIONS = (
     *("constant", "dirac", "eye", "kaiming_normal", "kaiming_uniform", "normal", "ones", "orthogonal"),
     *("sparse", "trunc_normal", "uniform", "xavier_normal", "xavier_uniform", "zeros"),
 )
@@ -39,7 +39,7 @@ def _read_rule(rule: Any, part: str, where: str) -> Callable[[Tensor], object]:
     if not isinstance(rule, dict) or not isinstance(rule.get("param") or {}, dict):
         raise bad_network(where, "expected a mapping like {init_func: normal, param: {std: 0.1}}.")
     rule = {look_up(key, _RULE_KEYS, "key", where): value for key, value in rule.items()}
-    name = look_up(str(rule.get("init_func")).removesuffix("_"), _FUNCTIONS, "init_func", where)
+    name = look_up(str(rule.get("init_func")).removesuffix("_"), FUNCTIONS, "init_func", where)
     function = getattr(nn.init, f"{name}_")
     given = dict(rule.get("param") or {})
     if name == "dirac" and "group" in given:  # FATE's spelling

@@ -15,7 +15,7 @@ OPTIMIZERS: dict[str, type[optim.Optimizer]] = {
     for name, member in vars(optim).items()
     if isinstance(member, type) and issubclass(member, optim.Optimizer) and member is not optim.Optimizer
 }
-_FATE_SGD_RATE = 0.01
+FATE_SGD_RATE = 0.01
 
 
 def build_optimizer(definition: dict[str, Any], parameters: Iterable[Tensor]) -> optim.Optimizer:
@@ -33,7 +33,7 @@ def optimizer_for_groups(definition: dict[str, Any], groups: list[dict[str, Any]
     where = f"optimizer ({name})"
     given = {key: value for key, value in definition.items() if key not in ("optimizer", "config_type")}
     if name == "SGD":
-        given.setdefault("lr", _FATE_SGD_RATE)
+        given.setdefault("lr", FATE_SGD_RATE)
     if "learning_rate" in given:
         raise bad_network(where, "unknown argument 'learning_rate'. Did you mean 'lr'?")
     if "betas" in given and isinstance(given["betas"], list):  # Torch refuses [0, 0.99] for its whole number.

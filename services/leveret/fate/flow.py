@@ -1,0 +1,217 @@
+"""A pipeline in FATE's style. It compiles to FATE's conf and DSL, which are imported like any others."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import pandas as pd
+
+from leveret.client.workspace import Watcher
+from leveret.fate.importer import translate
+from leveret.fate.views import View, find_table, scoring_components
+from leveret.fate.wiring import Party, Wiring, bad_fate
+from leveret.pipeline.component import Component, plain
+from leveret.pipeline.flow import Flow, Graph, Stage
+from leveret.pipeline.model import Result
+from leveret.pipeline.place import Place
+from leveret.pipeline.trainer import Trainer
+from leveret.pipeline.uploads import Table
+from leveret.text import printable
+from leveret_core.data.load import column_names
+from leveret_core.data.source import Source, find_source
+from leveret_core.errors import InputError
+
+_LABELS = ("y", "label", "target")
+
+
+class FateFlow(Flow):
+    """Its public methods beyond those of `Flow` are methods of the pipeline."""
+
+    def stages(self, place: Place) -> list[Stage]:
+        wiring = self._wiring()
+
+        def rows(party: str, table: Table) -> Any:
+            return find_table(place, wiring, party, table)
+
+        def find_label(party: Party, table: Table) -> str | None:
+            found = rows(party.name, table)
+            if found is None and isinstance(place.data, Path):
+                found = find_source(table.name, place.data)
+            columns = column_names(found) if isinstance(found, Source) else []
+            return next((label for label in _LABELS if label in columns), None)
+
+        imported = translate(wiring, f"{wiring.guest.name}-", find_label=find_label)
+        self._tell(imported.notes)
+        stages = []
+        for component, job, tables, parent in imported.jobs:
+            inputs = {
+                party: {
+                    name: found for name, table in own.items() if (found := rows(party, table)) is not None
+                }
+                for party, own in tables.items()
+            }
+            stages.append(Stage(component, job, inputs, parent))
+        return stages
+
+    def compile(self, place: Place) -> None:
+        if self.graph.adopted:
+            self._wiring()
+        else:
+            super().compile(place)
+
+    def fit(self, place: Place, job_parameters: object, watch: Watcher | None) -> Result:
+        self._leave_out(job_parameters)
+        result = super().fit(place, None, watch)
+        for name in scoring_components(self._wiring()):
+            self.view(name).get_output_data()
+        return result
+
+    def view(self, name: str) -> View:
+        self.component(name)
+        if not self.graph.results:
+            raise InputError("not_trained", f"'{name}' has no result yet. Call fit first.")
+        return View(self.graph, self._wiring(), name)
+
+    def deploy(self, components: Sequence[Component | str] | None) -> None:
+        if not self.graph.results:
+            raise InputError("not_trained", "There is nothing to deploy yet. Call fit first.")
+        readers = [name for name, one in self.graph.components.items() if one.module == "Reader"]
+        names = [one if isinstance(one, str) else one.name for one in components or []]
+        if set(names) & set(readers):
+            raise bad_fate("A Reader cannot be deployed. The predicting pipeline brings its own.")
+        everything = [
+            name for name, one in self.graph.components.items() if one.module not in ("Reader", "Evaluation")
+        ]
+        self.graph.deployed = [self.component(name).name for name in names or everything]
+
+    def adopt(self, trained: Graph, inputs: Mapping[str, Any]) -> None:
+        """Take over the deployed components, rewired so that they score the rows of `inputs`."""
+        graph = self.graph
+        if not trained.deployed or not inputs:
+            raise bad_fate(
+                "Call deploy_component on the trained pipeline, and add it with Data(predict_input=...)."
+            )
+        fed = {port.rpartition(".")[0]: outputs for port, outputs in inputs.items()}
+        if unknown := fed.keys() - set(trained.deployed):
+            raise bad_fate(f"predict_input feeds '{min(unknown)}', which is not deployed.")
+        for name in trained.deployed:
+            if name in graph.components:
+                raise bad_fate(f"The pipeline already has a component named '{name}'.")
+            component, wires = trained.components[name], trained.wires[name]
+            rows = fed.get(name) or wires.get("train_data") or wires.get("test_data") or wires["data"]
+            graph.components[name] = component
+            graph.wires[name] = {"test_data" if isinstance(component, Trainer) else "data": rows}
+            if isinstance(component, Trainer):
+                graph.results[name] = (
+                    trained.results.get(name) or trained.results[wires["model"][0].rpartition(".")[0]]
+                )
+        graph.roles, graph.initiator = (
+            FateFlow(trained).parties() | graph.roles,
+            graph.initiator or trained.initiator,
+        )
+        graph.adopted = True
+
+    def predict(self, job_parameters: object, components_checkpoint: object) -> pd.DataFrame:
+        if components_checkpoint:
+            raise InputError("unsupported", "Only a final model can predict. Train for fewer epochs instead.")
+        if not self.graph.adopted or not (scoring := scoring_components(self._wiring())):
+            raise bad_fate(
+                "predict is for a new pipeline, with a Reader and a trained pipeline's deployed algorithm."
+            )
+        self._leave_out(job_parameters)
+        self.graph.outputs = {}
+        return [self.view(name).get_output_data() for name in scoring][-1]
+
+    def get_train_conf(self) -> dict[str, Any]:
+        roles, components = self.parties(), self.graph.components
+        by_role: dict[str, dict[str, Any]] = {}
+        for name, component in components.items():
+            for (role, ids), instance in component.instances.items():
+                key = "|".join(str(roles[role].index(party)) for party in ids) or "all"
+                by_role.setdefault(role, {}).setdefault(key, {})[name] = _settings(instance)
+        role, party_id = self.graph.initiator or ("guest", next(iter(roles.get("guest", ())), None))
+        return {
+            "dsl_version": 2,
+            "initiator": {"role": role, "party_id": party_id},
+            "role": {role: list(ids) for role, ids in roles.items()},
+            "job_parameters": {"common": {"job_type": "predict" if self.graph.adopted else "train"}},
+            "component_parameters": {
+                "common": {name: _settings(one) for name, one in components.items() if one.settings},
+                "role": by_role,
+            },
+        }
+
+    def get_train_dsl(self) -> dict[str, Any]:
+        nodes = {}
+        for name, component in self.graph.components.items():
+            wires = self.graph.wires[name]
+            models = {port: wires[port] for port in wires if port.endswith("model")}
+            data = {port: wires[port] for port in wires if port not in models}
+            outputs = (
+                ["data"]
+                if component.module in ("Reader", "Intersection", "Evaluation")
+                else ["data", "model"]
+            )
+            nodes[name] = {
+                "module": component.module,
+                "input": ({"data": data} if data else {}) | models,
+                "output": {output: [output] for output in outputs},
+            }
+        return {"components": nodes}
+
+    get_predict_conf, get_predict_dsl = get_train_conf, get_train_dsl
+
+    def get_component_list(self) -> list[str]:
+        return list(self.graph.components)
+
+    def get_train_job_id(self) -> str:
+        return str(self._last().summary["job"])
+
+    def get_model_info(self) -> SimpleNamespace:
+        """The last model's name and version in the registry."""
+        name, _, version = self._last().model.ref.partition("/")
+        return SimpleNamespace(model_id=name, model_version=version)
+
+    def describe(self) -> None:
+        print(json.dumps(self.get_train_dsl(), indent=2))
+
+    @property
+    def model_convert(self) -> SimpleNamespace:
+        """`convert(framework_name=None)` gives the last model as an object of that framework."""
+        model = self._last().model
+        return SimpleNamespace(convert=lambda framework_name=None: model.convert(framework_name))
+
+    def _last(self) -> Result:
+        if not self.graph.results:
+            raise InputError("not_trained", "The pipeline has no model yet. Call fit first.")
+        return list(self.graph.results.values())[-1]
+
+    def _wiring(self) -> Wiring:
+        return Wiring(self.get_train_conf(), self.get_train_dsl())
+
+    def _leave_out(self, job_parameters: object) -> None:
+        if job_parameters:
+            self._tell(
+                [f"job_parameters: left out {job_parameters}. Each site's file sets its own resources."]
+            )
+
+    def _tell(self, notes: list[str]) -> None:
+        if new := [note for note in notes if note not in self.graph.told]:
+            self.graph.told.update(new)
+            print(
+                "Differences from FATE:", *(f"- {printable(note)}" for note in new), sep="\n", file=sys.stderr
+            )
+
+
+def _settings(component: Component) -> dict[str, Any]:
+    if component.settings.keys() & {"data", "validate"}:
+        raise bad_fate(
+            f"{component.name} takes its rows from a Reader, so it cannot be given a 'dataset' too."
+        )
+    settings: dict[str, Any] = plain(component.settings, numbered=True)
+    return settings

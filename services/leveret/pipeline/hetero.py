@@ -1,0 +1,82 @@
+"""The component of a vertical network."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Self
+
+from leveret.pipeline.component import PartyId
+from leveret.pipeline.sequential import Sequential
+from leveret.pipeline.trainer import NetworkTrainer
+from leveret_core.errors import InputError
+from leveret_core.nn.definitions import is_kind
+
+_BOTTOM, _TOP, _INTERACTIVE = "bottom_nn_define", "top_nn_define", "interactive_layer_define"
+
+
+class HeteroNN(NetworkTrainer):
+    """Parties hold different columns of the same rows. Each has a bottom network, and the guest the top."""
+
+    module = "HeteroNN"
+
+    def component_param(self, **settings: Any) -> Self:
+        for key, what in ((_TOP, "top model"), (_INTERACTIVE, "interactive layer")):
+            if settings.get(key) is not None and self.role not in ("common", "guest"):
+                raise WrongRole("bad_role", f"A {self.role} cannot set the {what}: it is the guest's.")
+        return super().component_param(**settings)
+
+    def add_bottom_model(self, model: Any) -> Self:
+        """Set this party's own network. As in FATE, a second call replaces the first."""
+        return self._replace(_BOTTOM, model, "bottom model")
+
+    def add_top_model(self, model: Any) -> Self:
+        """Set the guest's network above the interactive layer."""
+        return self._replace(_TOP, model, "top model")
+
+    def set_interactive_layer(self, layer: Any) -> Self:
+        """Set the `InteractiveLayer` that joins the bottoms."""
+        if isinstance(layer, dict) and "out_dim" in layer:
+            layer = {"layer": "InteractiveLayer"} | layer
+        first, *others = Sequential(layer).layers()
+        if self.role in ("common", "guest") and (others or not is_kind(first, "InteractiveLayer")):
+            raise InputError("bad_network", "The interactive layer must be an InteractiveLayer(out_dim=...).")
+        return self._replace(_INTERACTIVE, layer, "interactive layer")
+
+    set_interactve_layer = set_interactive_layer  # as FATE spelt it in many releases
+
+    def get_bottom_model(self) -> Any:
+        """This party's bottom, or None. The common component gives its own, or else each party's by id."""
+        return self._held(_BOTTOM)
+
+    def get_top_model(self) -> Any:
+        """As `get_bottom_model`, for the top."""
+        return self._held(_TOP)
+
+    def settings_for(self, role: str, party_id: PartyId) -> dict[str, Any]:
+        settings = super().settings_for(role, party_id)
+        if role == "host" and settings.get("label") == self.settings.get("label"):
+            settings.pop("label", None)
+        return settings
+
+    def _replace(self, key: str, model: Any, what: str) -> Self:
+        had_one = self.settings.get(key) is not None
+        self.component_param(**{key: Sequential(model)})
+        if had_one:
+            advice = "To chain layers, give them in one Sequential."
+            warnings.warn(f"This {what} replaces the one given before. {advice}", stacklevel=3)
+        return self
+
+    def _held(self, key: str) -> Any:
+        if own := self.settings.get(key) or self.common.settings.get(key):
+            return own.get_model()
+        held = {
+            party: instance.settings[key].get_model()
+            for (role, ids), instance in self.instances.items()
+            if instance.settings.get(key)
+            for party in ids or [role]
+        }
+        return held or None
+
+
+class WrongRole(InputError, RuntimeError):
+    """A RuntimeError too, which is what FATE raises."""

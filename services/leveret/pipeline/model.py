@@ -1,0 +1,173 @@
+"""What `fit` returns, and using a registered model."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+
+from leveret.client import models
+from leveret.client.workspace import Workspace
+from leveret.converter import model_convert
+from leveret.pipeline.inputs import Input, as_name
+from leveret.pipeline.place import Data, PathLike, Place, hand_over, local_source
+from leveret.pipeline.watching import watching
+from leveret_core.data.dataset import Dataset
+from leveret_core.errors import InputError
+from leveret_core.jobs.base import Job
+from leveret_core.jobs.parse import parse_job
+from leveret_core.models.bundle import Bundle
+
+if TYPE_CHECKING:
+    from leveret_core.models.predictor import Predictor
+
+Rows = Input | Mapping[str, Input]
+"""One table for a horizontal model, or each party's for a vertical one."""
+
+
+class TrainedModel:
+    """One version in the registry. `ref`, such as `churn/3`, is how the command line names it."""
+
+    def __init__(self, ref: str, job: Job, place: Place) -> None:
+        self.ref, self.place = ref, place
+        self._document = job.document()
+
+    @property
+    def job(self) -> Job:
+        """The job that trained it."""
+        return parse_job(self._document)
+
+    @property
+    def vertical(self) -> bool:
+        return bool(self._document["algorithm"] == "hetero_nn")
+
+    def predict(self, data: Rows) -> pd.DataFrame:
+        """`id` (text), `status`, `prediction` and scores for every row, under a DataFrame's own index."""
+        with self.place.open() as space:
+            if self.vertical:
+                with watching() as watch:
+                    raw = models.predict(space, self.ref, self._hand_over(space, data), watch)
+                frame = _read_predictions(raw, self._classes(space))
+            else:
+                with self._read(space, data, label=False) as (predictor, dataset):
+                    frame = predictor.predict(dataset)
+        own = self._resolved(data.get(self.job.guest) if isinstance(data, Mapping) else data)
+        aligned = isinstance(own, pd.DataFrame) and len(own) == len(frame)
+        return frame.set_axis(own.index) if aligned else frame
+
+    def evaluate(self, data: Rows) -> dict[str, Any]:
+        """`rows`, `metrics` and `calibration` for labelled rows."""
+        with self.place.open() as space:
+            if self.vertical:
+                with watching() as watch:
+                    return models.evaluate(space, self.ref, self._hand_over(space, data), watch)
+            with self._read(space, data, label=True) as (predictor, dataset):
+                return {"model": self.ref, **predictor.evaluate(dataset)}
+
+    def download(self, folder: PathLike, format: str | None = None) -> list[Path]:
+        """Write the model as `leveret models download` does, and return what was written."""
+        with self.place.open() as space:
+            return models.download(space, self.ref, format, Path(folder))
+
+    def bundle(self) -> Bundle:
+        """A horizontal model's manifest and weights."""
+        with self.place.open() as space:
+            return models.whole(space, self.ref)
+
+    def convert(self, framework: str | None = None) -> Any:
+        """A horizontal model as an object of `framework`; by default scikit-learn, torch or LightGBM."""
+        job = self.job
+        with self.place.open() as space:
+            bundle, allowed = models.whole(space, self.ref), space.local_site(job.guest).policy.custom_modules
+        _, converted = model_convert(bundle, job.algorithm, framework, custom_modules=allowed)
+        if converted is None:
+            raise InputError("impossible_format", f"A {job.algorithm} model cannot be had as {framework}.")
+        return converted
+
+    def classes(self) -> list[Any] | None:
+        """The labels that it tells apart. A regression has none, and a vertical model's hosts know none."""
+        with self.place.open() as space:
+            return self._classes(space)
+
+    def __str__(self) -> str:
+        return self.ref
+
+    def __repr__(self) -> str:
+        return f"TrainedModel({self.ref!r})"
+
+    def _resolved(self, given: Any) -> Any:
+        return self.place.named.get(given, given) if isinstance(given, str) else given
+
+    def _hand_over(self, space: Workspace, data: Rows) -> dict[str, str]:
+        job = self.job
+        if not isinstance(data, Mapping) or set(data) != set(job.parties):
+            wanted = ", ".join(f"'{party}': ..." for party in job.parties)
+            raise InputError(
+                "bad_datasets", f"{self.ref} is vertical, so it needs each party's rows: {{{wanted}}}."
+            )
+        given = {party: self._resolved(rows) for party, rows in data.items()}
+        hand_over(space, job, {party: {party: rows} for party, rows in given.items() if not as_name(rows)})
+        return {party: as_name(rows) or party for party, rows in given.items()}
+
+    @contextlib.contextmanager
+    def _read(self, space: Workspace, data: Rows, label: bool) -> Iterator[tuple[Predictor, Dataset]]:
+        if isinstance(data, Mapping) and "path" not in data:
+            raise InputError("bad_datasets", f"{self.ref} is horizontal, so it scores one table, not a dict.")
+        (predictor, site), given = models.local_predictor(space, self.ref), self._resolved(data)
+        with local_source(given, self.job, site) as source:
+            yield predictor, predictor.read(source, as_name(given) or "rows", label)
+
+    def _classes(self, space: Workspace) -> list[Any] | None:
+        guest = self.job.guest
+        if not self.vertical:
+            return models.whole(space, self.ref).manifest.classes
+        if space.own_site(guest) is None:
+            return None
+        return models.parts(space, space.registry.version(self.ref))[guest].manifest.classes
+
+
+class Result(NamedTuple):
+    """`history` has a row for each epoch, with validation scores as columns such as `validate_auc`."""
+
+    summary: dict[str, Any]
+    history: pd.DataFrame
+    model: TrainedModel
+
+    def get_summary(self) -> dict[str, Any]:
+        return self.summary
+
+    def __repr__(self) -> str:
+        return f"Result(model={self.model.ref!r}, rows={self.summary['rows']}, loss={self.summary['loss']})"
+
+
+def load_model(
+    ref: str, *, home: PathLike | None = None, site: PathLike | None = None, data: Data | None = None
+) -> TrainedModel:
+    """The registered model `name`, `name/3` or `name@alias`. It stays that version if the alias moves."""
+    place = Place(home, site, data).settled()
+    with place.open() as space:
+        version = space.registry.version(ref)
+    return TrainedModel(version["model"], parse_job(version["document"]), place)
+
+
+def _read_predictions(raw: bytes, classes: list[Any] | None) -> pd.DataFrame:
+    """Ids and labels as they were before the file guarded them against spreadsheets."""
+    texts = ["id", "prediction"] if classes else ["id"]
+    frame = pd.read_csv(
+        io.BytesIO(raw),
+        dtype=dict.fromkeys(texts, "str"),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+    for column in texts:
+        frame[column] = frame[column].str.replace(r"^'(\s*[-=+@\t\r])", r"\1", regex=True)
+    if classes:
+        numbers = pd.Index([str(label) for label in classes]).get_indexer(frame["prediction"])
+        labels = pd.array(classes) if (numbers < 0).any() else pd.Series(classes).array
+        frame["prediction"] = labels.take(numbers, allow_fill=True)
+    return frame

@@ -1,0 +1,54 @@
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from leveret_core.jobs.parse import read_job
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+
+pytestmark = pytest.mark.filterwarnings("ignore:With two clients")
+
+
+def figure(text, after):
+    return float(re.search(rf"{after}: (\S+)", text)[1])
+
+
+def test_the_vertical_example_fits_in_25_lines_and_runs_with_no_main_guard():
+    source = (EXAMPLES / "vertical.py").read_text()
+    assert len(source.splitlines()) <= 25 and "__main__" not in source
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "vertical.py"], capture_output=True, text=True, timeout=280
+    )
+    assert done.returncode == 0, done.stderr
+    assert figure(done.stdout, "held-out patients") > 0.95
+    assert "succeeded" in done.stderr
+
+
+def test_the_horizontal_example_exports_a_model_that_scores_alike(capsys):
+    runpy.run_path(str(EXAMPLES / "horizontal.py"))
+    printed = capsys.readouterr().out
+    assert figure(printed, "unseen patients") > 0.97
+    assert figure(printed, "Leveret's scores") < 1e-9
+
+
+def test_the_fate_example_trains_and_scores_new_rows(capsys):
+    runpy.run_path(str(EXAMPLES / "fate_script.py"))
+    assert figure(capsys.readouterr().out, "new patients") > 0.95
+
+
+def test_the_notebook_is_stored_without_outputs_and_shows_progress_when_run(tmp_path, monkeypatch):
+    for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "jupyter"))
+    notebook = nbformat.read(EXAMPLES / "notebook.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=250, startup_timeout=120).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any('<progress value="1.000"' in one.get("text/html", "") for one in shown)
+    assert any(re.search(r"ok +512\nunmatched +57", one.get("text/plain", "")) for one in shown)
+    assert read_job(tmp_path / "job.yaml").hosts == ["lab"]

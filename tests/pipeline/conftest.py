@@ -1,0 +1,3 @@
+from tests.support.sdk import own_home
+
+__all__ = ["own_home"]
