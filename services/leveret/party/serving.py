@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 1.0
 _REMEMBERED_SECONDS = 5.0
+_REPEAT_SECONDS = 600
+"""A refused guest keeps asking. The audit log gets the same refusal only this often."""
 _NOTICE_SECONDS = 5.0
 """How long a session that is no longer allowed may take to tell its guest so. It scores nothing meanwhile."""
 
@@ -58,7 +60,7 @@ class Sessions:
     def __init__(self, office: Office) -> None:
         self._office = office
         self._sessions: dict[str, _Session] = {}
-        self._refused: deque[tuple[str, str]] = deque(maxlen=100)
+        self._refused: deque[object] = deque(maxlen=100)
         self._lock = threading.Lock()
         self._closed = False
 
@@ -102,8 +104,9 @@ class Sessions:
             site.source(order.request.datasets[site.party])
             self._check_room(order.submitter)
         except LeveretError as error:
-            if (order.digest, error.message) not in self._refused:
-                self._refused.append((order.digest, error.message))
+            refusal = facts, error.message, time.monotonic() // _REPEAT_SECONDS
+            if refusal not in self._refused:
+                self._refused.append(refusal)
                 self._audit("refused", order, **facts, error=Failure.of(error, site.party).model_dump())
                 log.info("Refused online scoring. %s", error.message, extra={"job": order.id})
             raise

@@ -25,6 +25,7 @@ from leveret_core.jobs.names import ModelRef
 log = logging.getLogger(__name__)
 
 _FOLLOW_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
 
 Answer = dict[str, Any]
 
@@ -111,7 +112,7 @@ class Service:
 
     def _follow(self) -> None:
         complaint = None
-        while not self._stopping.wait(_FOLLOW_SECONDS):
+        while not self._stopping.wait(_RETRY_SECONDS if complaint else _FOLLOW_SECONDS):
             try:
                 self._catch_up()
                 complaint = None
@@ -120,7 +121,7 @@ class Service:
                     log.warning("Staying with %s. %s", self.version.model, error.message)
                 complaint = error.message
             except Exception:
-                log.exception("The alias could not be followed.")
+                log.exception(complaint := "The alias could not be followed.")
             self.metrics.following.set(complaint is None)
 
     def _catch_up(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -21,6 +22,8 @@ from leveret_core.jobs.orders import Request
 from leveret_core.jobs.parse import parse_job
 from leveret_core.models.bundle import Bundle
 from leveret_core.plain import validate
+
+log = logging.getLogger(__name__)
 
 Prediction = dict[str, Any]
 Scored = tuple[pd.DataFrame, Mapping[str, NDArray[np.bool_]]]
@@ -106,10 +109,12 @@ class _Vertical(Version):
         lookup = Lookup(lambda: site.source(name), lambda source: read_rows(part, guest, source, name))
         try:
             lookup.rows()
-        except InputError:
+        except InputError as error:
             # A guest whose callers bring its columns need not keep its training data here.
             if guest in datasets or preprocessor.shape is not None:
                 raise
+            if preprocessor.columns:
+                log.warning("Rows must bring %s's columns for now. %s", guest, error.message)
         self.model, self._party = model, guest
         self.reader = Reader(preprocessor, job.parties[guest].id, lookup, needs_ids=True)
         self._session = Session(site, part, model, names)

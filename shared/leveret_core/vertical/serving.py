@@ -42,7 +42,8 @@ Mask = NDArray[np.bool_]
 Finder = Callable[[list[str]], tuple[Mask, Dataset]]
 """Which of the ids a host has, and its rows for those, in the same order."""
 
-PACKED_ROWS = 8
+_PACKED_ROWS = 64
+"""Tighter packing saves little on one row, and makes a full batch several times slower."""
 
 
 class Wanted(Message):
@@ -95,7 +96,7 @@ class Asker:
 
     def __init__(self, link: Link, part: Bundle, site: Site) -> None:
         self._link, self._hosts = link, _hosts(part)
-        self._scorer = GuestScorer(link, part, batch_rows=PACKED_ROWS, **_site_settings(site))
+        self._scorer = GuestScorer(link, part, batch_rows=_PACKED_ROWS, **_site_settings(site))
 
     def score(self, rows: Dataset) -> tuple[pd.DataFrame, dict[str, Mask]]:
         """Predictions for the guest's `rows`, whose ids may repeat, and which of them each host has."""
