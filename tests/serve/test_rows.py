@@ -46,6 +46,12 @@ def test_text_dates_gaps_and_ids_of_several_columns_mean_what_they_do_in_a_file(
     assert np.isfinite(preprocessor.transform(alone.read([alone.example()]).rows)).all()
 
 
+def test_a_job_that_takes_the_first_column_as_its_id_is_asked_by_id(tmp_path):
+    (path := tmp_path / "own.csv").write_text("sid,x\n4,0.5\n5,1.5\n")
+    reader, *_ = reader_of(path, 0)
+    assert reader.gather([reader.read([{"id": 5}, {"x": 2.5, "id": 6}])])[1].frame.x.tolist() == [1.5, 2.5]
+
+
 def test_an_id_that_a_file_repeats_is_not_guessed_at(tmp_path):
     (path := tmp_path / "own.csv").write_text(TABLE)
     reader, *_ = reader_of(path, "account", unique_ids=False)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -43,18 +43,23 @@ class Asked:
 
 class Reader:
     def __init__(
-        self, preprocessor: Preprocessor, id: str | list[str], lookup: Lookup | None, needs_ids: bool
+        self,
+        preprocessor: Preprocessor,
+        id: Literal[0] | str | list[str],
+        lookup: Lookup | None,
+        needs_ids: bool,
     ) -> None:
         self._preprocessor, self._lookup, self._needs_ids = preprocessor, lookup, needs_ids
         self._kinds = preprocessor.kinds
         self._keys = {name: column_key(name) for name in self._kinds}
-        self._id_columns = [id] if isinstance(id, str) else id
+        # A JSON object has no first column, so a job's `id: 0` is plain `id` here.
+        self._id_columns = id if isinstance(id, list) else [id or "id"]
         self._id_keys = {"id", *map(column_key, self._id_columns)}
 
     def read(self, rows: list[Row]) -> Asked:
         keyed = [_keyed(row, number) for number, row in enumerate(rows, 1)]
         by_id = np.array([self._is_by_id(row, number) for number, row in enumerate(keyed, 1)])
-        ids = self._id_columns_of(keyed, by_id.any())
+        ids = self._id_columns_of(keyed, bool(by_id.any()))
         kinds = {} if by_id.all() else self._kinds
         names = {name: column_key(name) for name in ids} | (self._keys if kinds else {})
         # A blank name keeps the rows of a request that brings no column at all.
