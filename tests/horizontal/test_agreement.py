@@ -10,6 +10,7 @@ from tests.horizontal.clients import (
     algorithm_of,
     deal,
     each_job,
+    halves,
     logistic_job,
     network_job,
     rows_for,
@@ -22,9 +23,9 @@ from tests.horizontal.clients import (
 
 @pytest.mark.parametrize("job", each_job(), ids=algorithm_of)
 def test_the_order_of_columns_and_rows_and_the_case_of_names_do_not_change_the_model(job):
-    bank, north, south = deal(table())
+    bank, north = halves(table())
     moved = north[["x2", "y", "x0", "id", "x3", "x1"]].rename(columns={"x0": " X0"}).iloc[::-1]
-    assert same_tensors(*(train(job, [bank, host, south]).bundle.tensors for host in (north, moved)))
+    assert same_tensors(*(train(job, [bank, host]).bundle.tensors for host in (north, moved)))
 
 
 @pytest.mark.parametrize(("number", "party", "other"), [(0, "bank", "north"), (2, "south", "bank")])
@@ -77,10 +78,10 @@ def test_clients_with_different_classes_share_one_list_and_an_undefined_auc_says
 
 def test_labels_come_back_in_the_users_own_words():
     frame = table()
-    plain = train(trees_job(), deal(frame)).outputs(frame)
+    plain = train(trees_job(), halves(frame)).outputs(frame)
     for labels, positive in (((-1, 1), None), (("no", "yes"), "no")):
         named = frame.assign(y=np.array(labels)[frame.y])
-        predictor = load_predictor(train(trees_job() | {"positive_label": positive}, deal(named)).bundle)
+        predictor = load_predictor(train(trees_job() | {"positive_label": positive}, halves(named)).bundle)
         predictions = predictor.predict(rows_for(predictor, named))
         assert predictions.prediction.tolist() == [labels[at] for at in plain.argmax(axis=1)]
         assert np.array_equal(predictions.score, plain[:, 0 if positive else 1])
@@ -88,12 +89,12 @@ def test_labels_come_back_in_the_users_own_words():
 
 def test_one_class_in_all_the_rows_is_refused():
     with pytest.raises(LeveretError, match="one and the same label"):
-        train(logistic_job(), deal(table().assign(y=1)))
+        train(logistic_job(), halves(table().assign(y=1)))
 
 
 def test_a_continuous_label_is_refused_for_a_classifier():
     with pytest.raises(LeveretError, match="label is continuous"):
-        train(trees_job(), deal(table(classes=0)))
+        train(trees_job(), halves(table(classes=0)))
 
 
 def test_a_gap_is_filled_or_refused_with_impute_none():
@@ -119,3 +120,9 @@ def test_an_infinite_cell_is_refused_and_only_its_owner_learns_the_row():
         assert ("error_detail" in party.notes) == (name == "north")
     assert "x1" in ran["north"].returned.message + ran["north"].notes["error_detail"]
     assert "row 11" in ran["north"].notes["error_detail"].lower()
+
+
+def test_a_table_of_nothing_but_text_trains():
+    frame = table()
+    words = frame[["id", "y"]].assign(size=np.where(frame.x0 > 0, "large", "small"))
+    assert train(logistic_job() | {"scale": "minmax"}, halves(words)).progress.metrics["train"]["auc"] > 0.7

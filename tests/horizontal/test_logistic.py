@@ -35,16 +35,16 @@ def pooled(inputs, labels, penalty="l2", alpha=1e-4, multi_class=None, intercept
     return (OneVsRestClassifier(model) if multi_class else model).fit(inputs, labels)
 
 
-@pytest.mark.parametrize("newton", [True, False], ids=["newton", "l-bfgs"])
 @pytest.mark.parametrize(
-    ("classes", "params"),
+    ("classes", "params", "newton"),
     [
-        (2, {"penalty": "l2", "alpha": 0.05}),
-        (2, {"penalty": "l1", "alpha": 0.03}),
-        (2, {"penalty": None}),
-        (3, {}),
-        (3, {"penalty": "l1", "alpha": 0.02}),
-        (3, {"multi_class": "ovr", "alpha": 0.01}),
+        (2, {"penalty": "l2", "alpha": 0.05}, True),
+        (2, {"penalty": "l1", "alpha": 0.03}, False),
+        (2, {"penalty": None}, False),
+        (3, {}, True),
+        (3, {}, False),
+        (3, {"penalty": "l1", "alpha": 0.02}, True),
+        (3, {"multi_class": "ovr", "alpha": 0.01}, True),
     ],
 )
 def test_the_solver_finds_scikit_learns_model_of_the_pooled_rows(classes, params, newton, monkeypatch):

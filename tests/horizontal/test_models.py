@@ -11,14 +11,14 @@ from leveret_core.errors import InputError
 from leveret_core.jobs.parse import parse_job
 from leveret_core.models.bundle import Bundle
 from leveret_core.models.predictor import load_predictor
-from tests.horizontal.clients import deal, each_job, logistic_job, network_job, table, train, trees_job
+from tests.horizontal.clients import each_job, halves, logistic_job, network_job, table, train, trees_job
 
 PARTIES = {"a": {"role": "guest", "dataset": "d", "label": "y"}, "b": {"role": "host", "dataset": "d"}}
 
 
 @pytest.fixture(scope="module")
 def bundles():
-    return {job["algorithm"]: train(job, deal(table())).bundle for job in each_job()}
+    return {job["algorithm"]: train(job, halves(table())).bundle for job in each_job()}
 
 
 def job_of(settings, **parties):

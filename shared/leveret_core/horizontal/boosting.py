@@ -52,7 +52,7 @@ class Boosting(Learner):
             raise InputError("bad_warm_start", message)
         return {
             part: with_gaps(problem.preprocessor.transform(part.dataset, np.float64), self._zero_as_missing)
-            for part in (problem.train, problem.validate)
+            for part in problem.parts
         }
 
     def _begin(self, base_score: Floats, trees: list[Tree]) -> None:
@@ -81,10 +81,9 @@ class Boosting(Learner):
             )
             for output, tree in zip(group, grower.grow(features, params.learning_rate), strict=True):
                 self._trees.append(tree)
-                self._margins[problem.train][output] += tree.value[grower.places]
-                self._margins[problem.validate][output] += tree.value[
-                    tree.leaves(self._inputs[problem.validate])
-                ]
+                for part, inputs in self._inputs.items():
+                    leaves = grower.places if part is problem.train else tree.leaves(inputs)
+                    self._margins[part][output] += tree.value[leaves]
         return Round(self._measure())
 
     def _draw_features(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Dataset
 from leveret_core.data.labels import positive_index
@@ -69,14 +70,14 @@ class Client:
             ctx.warn(_TWO_CLIENTS)
 
     def check(self) -> None:
-        with self._learner(self._holding.train, self._holding.validate) as learner:
+        with self._learner() as learner:
             found = estimate(learner, self._score, self._job.params.validation, 1 + self._fold_count)
         self._ctx.report(phase="checked", details={"estimate": found})
 
     def train(self) -> Bundle:
         if self._fold_count:
             self._cross_validate()
-        with self._learner(self._holding.train, self._holding.validate) as learner:
+        with self._learner() as learner:
             course = self._fit(learner, "training").course
             self._ctx.report(phase="scoring", total_steps=self._steps)
             metrics = self._report_metrics(learner)
@@ -111,11 +112,10 @@ class Client:
         return positive_index(classes, job.positive_label), watched
 
     def _cross_validate(self) -> None:
-        rows = self._holding.train
-        numbers = fold_numbers(rows.ids, self._job.params.cv_param)
+        numbers = fold_numbers(self._holding.train.ids, self._job.params.cv_param)
         for fold in range(len(self._folds), self._fold_count):
-            with self._learner(rows.take(numbers != fold), rows.take(numbers == fold)) as learner:
-                held = learner.problem.validate
+            with self._learner(left_out=numbers == fold) as learner:
+                held = learner.problem.fold
                 if not held.pooled:
                     raise InputError("too_few_rows", "A fold has no rows. Lower 'cv_param.n_splits'.")
                 self._fit(learner, f"fold {fold + 1} of {self._fold_count}")
@@ -125,26 +125,23 @@ class Client:
         self._ctx.report(details={"cv": summarise_folds(self._folds)})
 
     @contextmanager
-    def _learner(self, train: Dataset, validate: Dataset) -> Iterator[Learner]:
+    def _learner(self, left_out: NDArray[np.bool_] | None = None) -> Iterator[Learner]:
         """Preprocessing is fitted on the rows that are trained on, so a fold's scores are honest."""
         holding, recipe, parent = self._holding, self._recipe, self._ctx.model
-        trained, validated = self.team.count(len(train), len(validate))
-        if not trained:
+        rows = holding.train if left_out is None else holding.train.take(~left_out)
+        datasets = (rows, holding.validate, holding.train.take([] if left_out is None else left_out))
+        counts = self.team.count(*map(len, datasets))
+        train, validate, fold = map(Part, datasets, map(holding.targets, datasets), counts)
+        if not train.pooled:
             raise InputError("too_few_rows", "No rows are left to train on. Hold fewer out for validation.")
-        if self._job.params.validation.early_stopping_rounds and not validated:
+        if self._job.params.validation.early_stopping_rounds and not validate.pooled:
             raise InputError("too_few_rows", "Early stopping has no rows to validate on. Hold more out.")
         if parent:
             preprocessor = Preprocessor.model_validate(parent.manifest.preprocessing)
         else:
-            preprocessor = fit_preprocessor(self.team, train, holding.kinds, recipe.scale, recipe.impute)
-        problem = Problem(
-            self._ctx,
-            self.team,
-            Part(train, holding.targets(train), trained),
-            Part(validate, holding.targets(validate), validated),
-            preprocessor,
-            len(holding.classes) if holding.classes else None,
-        )
+            preprocessor = fit_preprocessor(self.team, rows, holding.kinds, recipe.scale, recipe.impute)
+        class_count = len(holding.classes) if holding.classes else None
+        problem = Problem(self._ctx, self.team, train, validate, fold, preprocessor, class_count)
         try:
             with closing(recipe.learner(problem)) as learner:
                 yield learner
@@ -172,7 +169,7 @@ class Client:
     def _report_metrics(self, learner: Learner) -> dict[str, Scores]:
         """A host reports those of its own rows. The guest's are the job's, so it reports the pooled ones."""
         pooled, own = {}, {}
-        for name, part in learner.problem.parts.items():
+        for name, part in learner.problem.reported.items():
             outputs, settings = learner.outputs(part), (self._positive, self._threshold)
             pooled[name] = pooled_scores(self.team, self._task, part.targets, outputs, *settings)
             if len(part.targets):

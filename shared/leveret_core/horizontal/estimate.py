@@ -17,7 +17,7 @@ def estimate(
     """`fits` counts the folds and the final model. Early stopping may make the job shorter."""
     rounds, set_up = learner.likely_rounds, learner.problem.ctx.link.bytes_sent
     one_round = learner.trial()
-    scoring = learner.cost_of(lambda: [score(learner, part) for part in learner.problem.parts.values()])
+    scoring = learner.cost_of(lambda: [score(learner, part) for part in learner.problem.reported.values()])
     scorings = 1 + sum(map(validation.due, range(rounds)))
     seconds = rounds * one_round.seconds + scorings * scoring.seconds
     sent = set_up + rounds * one_round.bytes + scorings * scoring.bytes

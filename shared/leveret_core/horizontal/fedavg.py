@@ -71,8 +71,8 @@ class FedAvg(Learner):
         if job.params.task_type == "binary" and problem.class_count != 2:
             message = f"'task_type' is binary, but there are {problem.class_count} classes. Leave it out."
             raise InputError("bad_labels", message)
-        parts, labels = (problem.train, problem.validate), problem.train.targets
-        self._inputs = {part: problem.preprocessor.inputs(part.dataset) for part in parts}
+        labels = problem.train.targets
+        self._inputs = {part: problem.preprocessor.inputs(part.dataset) for part in problem.parts}
         self._labels = torch.as_tensor(labels if problem.class_count else labels.astype(np.float32))
         self._trainer = Trainer(problem.ctx, job, _sample(self._inputs[problem.train]), problem.class_count)
 

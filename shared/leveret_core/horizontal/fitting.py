@@ -112,7 +112,7 @@ class Fit:
             patience = self._validation.early_stopping_rounds
             if course.validation_owed or (course.stopped and patience):
                 course.validation_owed = False
-                entry |= {name: self._score(learner, part) for name, part in learner.problem.parts.items()}
+                entry |= {name: self._score(learner, part) for name, part in learner.problem.reported.items()}
                 if patience:
                     course.stopped |= self._rounds_without_gain(index, entry["validate"]) >= patience
         course.history.append(entry)

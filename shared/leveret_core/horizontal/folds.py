@@ -19,7 +19,7 @@ def fold_numbers(ids: Sequence[str], settings: CvParam) -> NDArray[Any]:
         return np.arange(len(ids)) * settings.n_splits // max(len(ids), 1)
     salt = settings.random_seed.to_bytes(8, "little")
     digests = b"".join(hashlib.blake2s(one.encode(), digest_size=4, salt=salt).digest() for one in ids)
-    return np.frombuffer(digests, "<u4") % settings.n_splits
+    return np.asarray(np.frombuffer(digests, "<u4") % settings.n_splits)
 
 
 def summarise_folds(folds: list[dict[str, Any]]) -> dict[str, Any]:

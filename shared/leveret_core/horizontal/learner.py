@@ -23,7 +23,7 @@ Pause = Callable[[float], None]
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """This client's training or validation rows. `pooled` counts those of all clients."""
+    """This client's rows of one kind. `pooled` counts those of all clients."""
 
     dataset: Dataset
     targets: NDArray[Any]
@@ -36,12 +36,18 @@ class Problem:
     team: Team
     train: Part
     validate: Part
+    fold: Part
+    """The rows that cross-validation leaves out. They have no say in early stopping either."""
     preprocessor: Preprocessor
     class_count: int | None
 
     @property
-    def parts(self) -> dict[str, Part]:
-        """Those in which any client has rows."""
+    def parts(self) -> tuple[Part, Part, Part]:
+        return self.train, self.validate, self.fold
+
+    @property
+    def reported(self) -> dict[str, Part]:
+        """The parts whose metrics a job shows."""
         return {"train": self.train} | ({"validate": self.validate} if self.validate.pooled else {})
 
 

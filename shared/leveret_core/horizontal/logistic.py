@@ -65,8 +65,7 @@ class Logistic(Learner):
             raise InputError(
                 "bad_warm_start", "The model of 'warm_start' has another 'multi_class'. Use that."
             )
-        parts = (problem.train, problem.validate)
-        return {part: problem.preprocessor.transform(part.dataset, np.float64) for part in parts}
+        return {part: problem.preprocessor.transform(part.dataset, np.float64) for part in problem.parts}
 
     def outputs(self, part: Part) -> Floats:
         model = self.tensors()

@@ -114,19 +114,18 @@ def _refine(
         ]
         pooled = np.split(team.add(np.concatenate(own, dtype=np.int64)), np.cumsum([*map(len, own)]))
         for at, (first, counts) in enumerate(zip(firsts, pooled, strict=False)):
-            parts = Cells(first, first + (width - 1), counts)
-            kept = (
-                np.append(old[~chosen[at]], new[counts > 0])
-                for old, new in zip(found[at], parts, strict=True)
-            )
-            found[at] = _in_order(Cells(*kept))
+            found[at] = _replaced(found[at], chosen[at], Cells(first, first + (width - 1), counts))
             chosen[at] = matters(found[at]) & (found[at].last - found[at].first == width - 1)
     return found
 
 
-def _in_order(cells: Cells) -> Cells:
-    order = cells.first.argsort()
-    return Cells(cells.first[order], cells.last[order], cells.counts[order])
+def _replaced(cells: Cells, cut: NDArray[np.bool_], parts: Cells) -> Cells:
+    """`cells` with those that were cut replaced by their parts that hold values."""
+    fields: list[Any] = [
+        np.append(old[~cut], new[parts.counts > 0]) for old, new in zip(cells, parts, strict=True)
+    ]
+    order = fields[0].argsort()
+    return Cells(*(field[order] for field in fields))
 
 
 def _keys(values: Floats) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from leveret_core.data.preprocess import Impute
 from leveret_core.errors import InputError
 from leveret_core.horizontal.arbiter import serve
 from leveret_core.horizontal.boosting import Boosting
@@ -41,7 +42,7 @@ def _recipe(job: HorizontalJob) -> Recipe:
         return Recipe(True, job.scale, job.impute, partial(Descent if job.params.optimizer else Solver, job))
     if isinstance(job, TreesJob):
         classifies = job.params.objective.objective == "cross_entropy"
-        gaps = "keep" if isinstance(job.impute, str) else job.impute
+        gaps: Impute = "keep" if isinstance(job.impute, str) else job.impute
         return Recipe(classifies, "none", gaps, partial(Boosting, job))
     assert isinstance(job, NetworkJob)
     from leveret_core.horizontal.fedavg import FedAvg, has_classes  # Only a network needs torch.

@@ -56,7 +56,7 @@ class Team:
         fixed.check_range(values, _AVERAGE_UNIT)
         integers = [weight * int(value) for value in (values.reshape(-1) * _AVERAGE_UNIT).tolist()]
         means = [total / all_weights for total in self._add_integers(integers, _AVERAGE_BYTES)]
-        return np.array(means).reshape(values.shape) / _AVERAGE_UNIT
+        return np.asarray(np.reshape(means, values.shape) / _AVERAGE_UNIT)
 
     def exchange(self, note: Any) -> dict[str, Any]:
         """Every client's note, in the job's order. The arbiter cannot read them."""
