@@ -42,7 +42,7 @@ function vertical({ encryption, label_protection: method }) {
   const outputs =
     encryption === "none"
       ? "the output of each host's network for those rows, in clear."
-      : "a linear image of each host's network output for those rows, but not that output or its weights.";
+      : "a linear image of each host's network output for those rows. Knowing a host's columns for some rows, it could estimate them for the rest.";
   const gradients =
     method === "decoy"
       ? "It comes from decoy labels, which blur what it says of the true label but do not erase it."
