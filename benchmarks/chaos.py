@@ -24,16 +24,16 @@ def faults(federation: Federation, count: int, seed: int) -> bool:
     documents = chaos.workloads(length=1.5)
     report = chaos.Chaos(federation, seed, documents, lambda line: print(line, file=sys.stderr)).run(count)
     print(
-        f"{len(report.faults)} faults in {report.jobs} jobs and {report.attempts} attempts: {report.finished} "
-        f"finished, {report.identical} identical, {report.registered_once} registered once."
+        f"{len(report.faults)} faults in {report.jobs} jobs and {report.attempts} attempts: "
+        f"{report.finished} finished, {report.identical} identical, "
+        f"{report.registered_once} registered once."
     )
     print("Phases met:", dict(Counter(phase for _, phase, _ in report.faults)))
     print("Seconds from the service's return until the job is past where it was:")
     for kind in chaos.FAULTS:
         if seconds := [taken for fault, _, taken in report.faults if fault == kind]:
-            print(
-                f"  {kind:22}{len(seconds):4} x  median {statistics.median(seconds):4.1f}  worst {max(seconds):4.1f}"
-            )
+            median, worst = statistics.median(seconds), max(seconds)
+            print(f"  {kind:22}{len(seconds):4} x  median {median:4.1f}  worst {worst:4.1f}")
     for problem in report.problems:
         print("PROBLEM:", problem)
     return not report.problems and report.identical == report.registered_once == report.jobs

@@ -90,7 +90,7 @@ def read_document(raw: bytes, what: str) -> dict[str, Any]:
         raise InputError(
             "bad_document", f"{what} is not valid YAML or JSON{where}: {error.problem}."
         ) from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, ArithmeticError, TypeError) as error:
         cause = "a key appears twice" if isinstance(error, _RepeatedKey) else "it holds an unreadable value"
         raise InputError("bad_document", f"{what} is not valid YAML or JSON: {cause}.") from None
     if not isinstance(document, dict):

@@ -96,6 +96,8 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
         (b"a: &a [*a]", "nested more than"),
         (LAUGHS.encode(), "expands past"),
         (b"a: &a {b: 1}\nc: {<<: *a}", "merge keys"),
+        (b'a: !!int ""', "unreadable value"),
+        (b'a: "\\U99999999"', "unreadable value"),
         (b'{"a": 1, "a": 2}', "appears twice"),
         (TEXT.encode("utf-16"), "not UTF-8"),
         (b"", "must be a mapping"),

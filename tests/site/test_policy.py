@@ -27,7 +27,8 @@ def test_an_ordinary_job_breaks_no_default_rule(job):
 @pytest.mark.parametrize(
     ("rule", "strict", "lenient", "party", "job", "kind"),
     [
-        ("submitters", ["bank"], ["north"], "bureau", vertical(), "train"),
+        ("submitters", ["bank"], ["north"], "bank", vertical(), "train"),
+        ("submitters", ["north"], ["north", "bank"], "bureau", vertical(), "train"),
         ("peers", [], ["bank"], "bureau", vertical(), "train"),
         ("peers", ["bank", "north"], ["bank", "north", "arbiter"], "bureau", horizontal(), "train"),
         ("allow_unsigned_jobs", False, True, "bureau", vertical(), "train"),
@@ -49,7 +50,7 @@ def test_an_ordinary_job_breaks_no_default_rule(job):
         ("label_protections", ["coae"], ["decoy"], "bank", vertical(), "train"),
         ("max_epsilon", 1, 2, "bank", vertical(label_protection={"epsilon": 2}), "train"),
         ("max_out_dim", 3, 4, "bureau", vertical(), "train"),
-        ("scorers", ["bank"], ["north"], "bureau", vertical(), "evaluate"),
+        ("scorers", ["bank"], ["north", "bank"], "bureau", vertical(), "evaluate"),
         ("allow_serving", False, True, "bureau", vertical(), "serve"),
     ],
 )

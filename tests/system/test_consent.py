@@ -9,7 +9,7 @@ from leveret.client import models
 from leveret.client.ask import ask
 from leveret.client.workspace import send_signed
 from leveret_core.errors import LeveretError
-from leveret_core.jobs.control import Command, Directive, next_serial
+from leveret_core.jobs.control import Command, Directive
 from leveret_core.jobs.orders import Order
 from leveret_core.site.keys import Keys
 from leveret_core.transport.bus import CONTROL, Address
@@ -138,9 +138,7 @@ def test_strangers_and_forgeries_cannot_touch_a_running_job(federation, bank):
     order = json.loads((bank.site.state_dir / "active" / job_id / "entry.json").read_text())["order"]
 
     digest = Order.model_validate(order).digest
-    end = Directive(
-        to="bureau", serial=next_serial(), job=job_id, digest=digest, ending={"state": "cancelled"}
-    )
+    end = Directive(to="bureau", serial=2**62, job=job_id, digest=digest, ending={"state": "cancelled"})
     bodies = {
         "malformed": b"junk",
         "altered": Keys.generate("bank").sign(end).to_bytes(),

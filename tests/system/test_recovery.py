@@ -12,7 +12,7 @@ from leveret_core.jobs.events import FINISHED
 from tests.support import chaos
 from tests.support.jobs import endless, horizontal, vertical
 from tests.support.running import job_processes, leftovers, member_of, run, submit, until, until_training
-from tests.support.servers import eventually
+from tests.support.servers import eventually, leveret
 
 PAIR = ("bank", "bureau")
 
@@ -177,3 +177,12 @@ def test_hosts_need_no_way_to_reach_each_other(federation, bank):
         assert [run(bank, each)["state"] for each in (job, horizontal(name="star"))] == ["succeeded"] * 2
     finally:
         management.synchronise(federation.kit)
+
+
+def test_a_job_can_be_cancelled_before_its_lead_has_started_and_without_the_registry(federation, bank):
+    federation.stop("bank", "registry")
+    job_id = submit(bank, endless("unseen"))
+    assert "cancel is queued" in leveret("jobs", "cancel", job_id, "--site", federation.site("bank")).stderr
+    federation.kill("rabbitmq")  # what it has confirmed must be on its disk
+    federation.start("rabbitmq", "bank", "registry")
+    assert bank.wait(job_id)["state"] == "cancelled"

@@ -100,11 +100,19 @@ def reject(job: JobId, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
 def _command(
     verb: Literal["cancel", "approve", "reject"], job: str, home: Path, site: Path | None, as_json: bool
 ) -> None:
+    from leveret.client.workspace import Federation
     from leveret.stack.workspaces import workspace
     from leveret_core.jobs.events import FINISHED
+    from leveret_core.jobs.names import is_name
 
     with workspace(home, site) as space:
-        summary = space.known(job)
+        try:
+            summary = space.known(job, seconds=3)
+        except LeveretError as error:
+            if verb == "cancel" and isinstance(space, Federation) and is_name(job):
+                space.cancel_unseen(job)
+                error.detail = "The cancel is queued at every member, and stops the job if there is one."
+            raise
         if summary["state"] in FINISHED and (verb, summary["state"]) != ("cancel", "cancelled"):
             raise InputError(
                 "job_ended", f"It is too late to {verb} job {job}: its state is {summary['state']}."

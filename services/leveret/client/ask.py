@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from leveret_core.errors import InputError, LeveretError, UnreachableError, suggestion
-from leveret_core.jobs.control import Answer, Question, next_serial
+from leveret_core.jobs.control import Answer, Question
 from leveret_core.site.file import Site
 from leveret_core.site.keys import Card
 from leveret_core.transport.bus import CONTROL, Address, Delivery
@@ -28,7 +28,7 @@ def ask(
 ) -> dict[str, Any]:
     card = member(site, party)
     question = Question(
-        to=party, serial=next_serial(), id=secrets.token_hex(12), topic=topic, about=about or {}
+        to=party, asked_at=time.time(), id=secrets.token_hex(12), topic=topic, about=about or {}
     )
     deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
     deadline = time.monotonic() + seconds

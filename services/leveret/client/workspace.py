@@ -205,6 +205,12 @@ class Federation(Workspace):
         for party in receivers:
             send_signed(self.site, party, Command(to=party, job=job_id, verb=verb))
 
+    def cancel_unseen(self, job_id: str) -> None:
+        """Without the registry the lead is unknown. Workers ignore a cancel for a job not theirs."""
+        for party in self.site.members:
+            with contextlib.suppress(InputError):
+                send_signed(self.site, party, Command(to=party, job=job_id, verb="cancel"))
+
 
 def send_signed(site: Site, party: str, content: Request | Command, message_id: str | None = None) -> None:
     """Put something on `party`'s job queue, and wait for the broker to confirm it."""

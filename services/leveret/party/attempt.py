@@ -86,6 +86,8 @@ def live(channel: socket.socket) -> None:
         os.chdir(assignment.working_dir)
         with _engines(assignment.site.compute):
             worker.tell(done=True, card=_attempt(assignment, worker))
+        if worker.link:
+            worker.link.linger()
     except LeveretError as error:
         if isinstance(error, UnreachableError) and error.code != "gave_up":
             worker.tell(broken=error.message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from leveret_core.errors import InputError, LeveretError, RefusedError
 from leveret_core.jobs.control import Command
 from leveret_core.jobs.events import Facts
-from leveret_core.jobs.names import is_name, new_job_id
+from leveret_core.jobs.names import ModelRef, is_name, new_job_id
 from leveret_core.jobs.orders import Order, Request
 from leveret_core.plain import read_document
 from leveret_core.site.file import Site
@@ -68,7 +68,7 @@ def read_delivery(delivery: Delivery, site: Site) -> Order | Commanded | Unreada
         return order
     except LeveretError as error:
         problem = error
-    except ValueError:
+    except Exception:  # whatever a job raises would come back with it for ever, and block the queue
         problem = InputError("bad_job", "The job must be a JSON object of plain text, numbers and lists.")
     problem.party = submitter if submitter in site.members else site.party
     facts = Facts(
@@ -90,6 +90,10 @@ def check_order(order: Order) -> None:
         raise InputError("bad_job", "Only a vertical model is scored by a job.")
     if order.scores and set(request.datasets) != set(job.parties):
         raise InputError("bad_job", f"Name one dataset for each of {', '.join(job.parties)}.")
-    if order.scores and order.model not in (None, request.model):
-        raise InputError("bad_job", "The order names another version than its submitter did.")
+    asked = request.model if order.scores else job.warm_start
+    if order.model is not None:
+        name, number = ModelRef.parse(order.model)
+        wanted = ModelRef.parse(asked) if asked else None
+        if wanted is None or wanted.name != name or (wanted.version.isdigit() and wanted.version != number):
+            raise InputError("bad_job", "The order names another model than its submitter did.")
     _ = order.digest  # text that JSON cannot hold, such as half a surrogate pair, fails here

@@ -57,7 +57,11 @@ class Lead(Seat):
         self.watch()
         if not entry.ending and not entry.admitted:
             self._ask_registry(self._admit, self._admitted)
-        if entry.ending or not entry.admitted:
+        if entry.ending:
+            return
+        if not (entry.admitted and entry.approved):
+            self.expect_no_one()
+        if not entry.admitted:
             return
         if not entry.approved:
             self.publish("awaiting_approval", f"Waiting for approval by {self.office.party}.")

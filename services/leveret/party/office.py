@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from leveret.client.registry import RegistryClient
 from leveret.party.outbox import Outbox
 from leveret_core.errors import LeveretError
-from leveret_core.jobs.control import Directive, Status, next_serial
+from leveret_core.files import write_private
+from leveret_core.jobs.control import Directive, Status
 from leveret_core.jobs.events import FINISHED, Event, Facts
 from leveret_core.site.file import Site
 from leveret_core.site.journal import Entry, Journal
@@ -21,6 +24,8 @@ from leveret_core.transport.bus import CONTROL, EVENTS, REGISTRY, Address, Handl
 from leveret_core.transport.connect import Station
 
 log = logging.getLogger(__name__)
+
+_SERIAL_BLOCK = 1_000_000
 
 
 class Metrics:
@@ -31,6 +36,15 @@ class Metrics:
         self.ended = Counter("leveret_jobs_ended", "Jobs that have ended.", ["state"], registry=registry)
         self.attempts = Counter("leveret_attempts", "Job processes started.", registry=registry)
         self.dropped = Counter("leveret_messages_dropped", "Messages ignored.", ["reason"], registry=registry)
+
+
+def _serials(path: Path) -> Iterator[int]:
+    """Numbers that grow across restarts: by the file if the clock went back, or else by the clock."""
+    start = max(time.time_ns() // 1000, int(path.read_text()) if path.exists() else 0)
+    for block in itertools.count(start, _SERIAL_BLOCK):
+        with contextlib.suppress(OSError):
+            write_private(path, str(block + _SERIAL_BLOCK))
+        yield from range(block, block + _SERIAL_BLOCK)
 
 
 class Office:
@@ -44,6 +58,7 @@ class Office:
         self.wake = threading.Event()
         self.slots: set[str] = set()
         self.outbox = Outbox(self.site.state_dir / "outbox", self._send_event, self._shows_ended)
+        self._serials = _serials(self.site.state_dir / "serial")
         self._station: Station | None = None
         self._registry: tuple[str, RegistryClient] | None = None
         self._connected = False
@@ -89,7 +104,7 @@ class Office:
 
     def send(self, message: Directive | Status) -> None:
         """Say something to another worker. It is said again in a second, so it may be lost."""
-        signed = self.keys.sign(message.model_copy(update={"serial": next_serial()}))
+        signed = self.keys.sign(message.model_copy(update={"serial": next(self._serials)}))
         self.post(Address(message.to, CONTROL), signed.to_bytes())
 
     def post(self, to: Address, body: bytes) -> None:
@@ -100,7 +115,7 @@ class Office:
     def publish(self, entry: Entry, facts: Facts, state: str, waiting: str | None = None) -> None:
         event = Event(
             job=entry.id,
-            serial=next_serial(),
+            serial=next(self._serials),
             at=time.time(),
             facts=facts,
             state=state,
@@ -112,13 +127,12 @@ class Office:
         self.outbox.post(entry.id, self.keys.sign(event).to_bytes(), final=entry.ending is not None)
 
     def finish(self, entry: Entry, facts: Facts) -> None:
-        """Record a job's end for good, and let go of its slot and checkpoints."""
+        """Record a job's end for good, and delete its checkpoints."""
         assert entry.ending is not None
         state, error = entry.ending.state, entry.ending.error
         self.publish(entry, facts, state)
         self.journal.write(entry)
         self.journal.audit(state, entry, datasets=entry.progress.datasets, error=error and error.model_dump())
-        self.slots.discard(entry.id)
         self.metrics.ended.labels(state).inc()
         log.info("The job %s.%s", state, f" {error.message}" if error else "", extra={"job": entry.id})
         self.wake.set()

@@ -45,14 +45,12 @@ class Outbox:
         self._thread.start()
 
     def post(self, job: str, event: bytes, final: bool) -> None:
-        if final:
-            write_private(self._path(job), event)
         with self._lock:
+            self._unsent[job] = event  # so it goes out even if the disk is full
             if final:
-                self._unsent.pop(job, None)
+                write_private(self._path(job), event)
+                del self._unsent[job]
                 self._finals[job] = _Final()
-            else:
-                self._unsent[job] = event
         self._wake.set()
 
     def close(self, seconds: float) -> None:
@@ -70,7 +68,7 @@ class Outbox:
     def _run(self) -> None:
         while not self._closed:
             self._wake.clear()
-            with contextlib.suppress(LeveretError):
+            with contextlib.suppress(LeveretError, OSError):
                 self._send_news()
                 for job, final in list(self._finals.items()):
                     if time.monotonic() >= final.due and not self._unsent:

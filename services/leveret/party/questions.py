@@ -36,9 +36,9 @@ class Desk:
         self._room = BoundedSemaphore(_BACKLOG)
 
     def hear(self, asker: str, question: Question) -> None:
-        now, asked = time.time(), question.serial / 1e6
+        now, asked = time.time(), question.asked_at
         self._seen = {key: at for key, at in self._seen.items() if now - at <= FRESH_SECONDS}
-        if abs(now - asked) > FRESH_SECONDS or (asker, question.id) in self._seen:
+        if not abs(now - asked) <= FRESH_SECONDS or (asker, question.id) in self._seen:
             self._office.metrics.dropped.labels("replayed").inc()
         elif self._room.acquire(blocking=False):
             self._seen[asker, question.id] = asked

@@ -22,6 +22,7 @@ HEARTBEAT_SECONDS = 1.0
 AWAY_SECONDS = 5.0
 """Silence after which a job's status says whom it waits for. Only the job's deadline ends it."""
 CRASHES = 5
+_RECONNECT_SECONDS = 3.0
 _EVENT_SECONDS = 0.5
 _IDLE_EVENT_SECONDS = 20.0
 
@@ -34,7 +35,7 @@ class Seat:
         self.office, self.entry, self.order = office, entry, entry.order
         self.job = self.order.job
         self.process: JobProcess | None = None
-        self.done = False
+        self.done = self.recorded = False
         self.card: ModelCard | None = None
         self.waiting: str | None = None
         self.heard: dict[str, tuple[int, float]] = {}
@@ -101,9 +102,15 @@ class Seat:
                 raise error
             entry.approved = not site.policy.require_approval
         except LeveretError as error:
-            self.fail(error, "refused")
+            self.refuse(error)
         else:
             self.save()
+
+    def refuse(self, error: LeveretError) -> None:
+        """Turn a new job down without waiting for its lead, so that strangers' jobs hold nothing here."""
+        if error.detail:
+            self.entry.notes["error_detail"] = error.detail
+        self.end(Ending(state="refused", error=Failure.of(error, self.office.party)))
 
     def obey(self, verb: str, sender: str) -> None:
         party = self.office.party
@@ -123,9 +130,19 @@ class Seat:
         self.give_up(Ending(state=state, error=Failure.of(error, self.office.party)))
 
     def end(self, ending: Ending) -> None:
-        self.halt()
         self.entry.ending = ending
-        self.office.finish(self.entry, self.facts)
+        self.office.slots.discard(self.entry.id)
+        self.halt()
+        self.record_end()
+
+    def record_end(self) -> None:
+        """While the disk is full, the seat stays to answer for the job, and the worker calls this again."""
+        try:
+            self.office.finish(self.entry, self.facts)
+            self.recorded = True
+        except OSError:
+            for checkpoint in self.office.journal.folder(self.entry.id).glob("*.checkpoint"):
+                checkpoint.unlink(missing_ok=True)
 
     def save(self) -> None:
         self.office.journal.write(self.entry)
@@ -174,7 +191,7 @@ class Seat:
             elif "exited" in message:
                 self._crashed()
         hours = self.office.site.policy.approval_hours
-        if self.stage == "awaiting_approval" and time.time() - self.order.created_at > 3600 * hours:
+        if self.stage == "awaiting_approval" and time.time() - self.entry.received_at > 3600 * hours:
             self.fail(
                 refusal(self.office.party, "approval_hours", f"gave no approval in {hours:g} h"), "refused"
             )
@@ -187,22 +204,29 @@ class Seat:
         self.heard[sender] = message.serial, time.monotonic()
         return True
 
+    def expect_no_one(self) -> None:
+        """Until the others are invited, their silence does not count."""
+        self._since = time.monotonic()
+
     def absence(self, peers: list[str]) -> str | None:
         """Whom the job waits for, in words. Past the job's deadline, this ends it."""
-        connected, since = self.office.connection()
         party, deadline, now = self.office.party, self.job.deadline_seconds, time.monotonic()
-        since = max(since, self._since)
-        silences = {name: now - max(since, self.heard.get(name, (0, 0.0))[1]) for name in peers}
-        name, silence = max(silences.items(), key=lambda item: item[1]) if connected else (party, now - since)
-        if silence > max(deadline, AWAY_SECONDS):
-            cause = "did not answer" if connected else "could not reach the broker"
-            remedy = f"Check that its worker runs and trusts {party}" if connected else "Check the broker"
+        silences = {name: now - self.heard.get(name, (0, self._since))[1] for name in peers}
+        name = max(silences, key=silences.__getitem__)
+        connected, since = self.office.connection()
+        # A peer is blamed only once this party's own connection has stood for long enough to hear it.
+        blamed = name if connected and now - since > _RECONNECT_SECONDS else party
+        if silences[name] > max(deadline, AWAY_SECONDS):
+            cause, remedy = "did not answer", f"Check that its worker runs and trusts {party}"
+            if blamed == party:
+                cause, remedy = "could not reach the broker", "Check the broker"
             message = (
-                f"{name} {cause} within the job's deadline of {deadline:g} s. {remedy}; then submit again."
+                f"{blamed} {cause} within the job's deadline of {deadline:g} s. {remedy}; then submit again."
             )
-            self.end(Ending(state="failed", error=Failure(code="party_lost", party=name, message=message)))
-        elif silence > AWAY_SECONDS:
-            who = name if connected else "the broker"
+            lost = Ending(state="failed", error=Failure(code="party_lost", party=blamed, message=message))
+            self.end(self.entry.verdict or lost)
+        elif silences[name] > AWAY_SECONDS:
+            who = "the broker" if blamed == party else name
             return f"Waiting for {who}, which does not answer. The job fails after {deadline:g} s of silence."
         return None
 
@@ -237,7 +261,8 @@ class Seat:
             self.wait_for(message["waiting"])
         if message.get("notes"):
             self.entry.notes.update(message["notes"])
-            self.save()
+            if not self.entry.ending:
+                self.save()
         for reason, count in message.get("dropped", {}).items():
             self.office.metrics.dropped.labels(reason).inc(count)
 

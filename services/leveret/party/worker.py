@@ -6,7 +6,9 @@ import contextlib
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 from leveret.party.intake import Commanded, Unreadable, check_order, read_delivery
@@ -19,6 +21,7 @@ from leveret.party.serving import Sessions
 from leveret_core.errors import LeveretError, ProtocolError, RefusedError
 from leveret_core.jobs.control import Directive, Ending, Question, Status
 from leveret_core.jobs.events import Failure
+from leveret_core.jobs.orders import Order
 from leveret_core.site.file import Site
 from leveret_core.site.journal import Entry
 from leveret_core.site.keys import verify_keys
@@ -41,6 +44,7 @@ class Worker:
         self._sessions = Sessions(self.office)
         self._desk.topics["serve"] = self._sessions.open
         self._seats: dict[str, Seat] = {}
+        self._recent: deque[Order] = deque(maxlen=32)
         self._lock = threading.RLock()
         self._stopping = False
         self._site_read_at = time.monotonic()
@@ -88,10 +92,10 @@ class Worker:
             office.wake.clear()
             with self._lock:
                 office.connection()
-                for seat in sorted(self._seats.values(), key=lambda seat: seat.order.created_at):
-                    if not (seat.entry.ending or self._stopping):
-                        self._guarded(seat, seat.tick)
-                self._seats = {job: seat for job, seat in self._seats.items() if not seat.entry.ending}
+                for seat in sorted(self._seats.values(), key=lambda seat: seat.entry.received_at):
+                    if not (seat.recorded or self._stopping):
+                        self._guarded(seat, seat.record_end if seat.entry.ending else seat.tick)
+                self._seats = {job: seat for job, seat in self._seats.items() if not seat.recorded}
                 office.metrics.active.set(len(self._seats))
             self._sessions.tick()
             if time.monotonic() - self._site_read_at > _SITE_SECONDS:
@@ -105,15 +109,12 @@ class Worker:
             action()
         except Exception as error:
             log.exception("The worker cannot go on with the job.", extra={"job": seat.entry.id})
-            message = f"{self.office.party}'s worker met an unexpected {type(error).__name__}. See its log."
+            party = self.office.party
+            cause = error.strerror if isinstance(error, OSError) else None
+            message = f"{party}'s worker met an unexpected {type(error).__name__}: {cause or 'see its log'}."
+            failure = Failure(code="internal_error", party=party, message=message)
             with contextlib.suppress(Exception):
-                seat.end(
-                    Ending(
-                        state="failed",
-                        error=Failure.of(LeveretError("internal_error", message), self.office.party),
-                    )
-                )
-            self.office.slots.discard(seat.entry.id)
+                seat.end(seat.entry.ending or Ending(state="failed", error=failure))
 
     def _reread_site(self) -> None:
         """A site file that is broken for now refuses new jobs, and leaves the running ones alone."""
@@ -132,23 +133,34 @@ class Worker:
             if isinstance(arrived, Commanded):
                 seat = self._seats.get(arrived.command.job)
                 if seat and not seat.entry.ending and arrived.command.to == office.party:
-                    seat.obey(arrived.command.verb, arrived.sender)
+                    self._guarded(seat, partial(seat.obey, arrived.command.verb, arrived.sender))
             elif arrived.id in self._seats or office.journal.knows(arrived.id):
                 log.info("Ignored a job whose id is known.", extra={"job": arrived.id})
             elif isinstance(arrived, Unreadable):
                 ending = Ending(state="refused", error=Failure.of(arrived.error, office.party))
                 office.finish(Entry(id=arrived.id, order=None, ending=ending), arrived.facts)
+            elif delivery.again and not delivery.message_id and self._is_known(arrived):
+                log.info("Ignored a job without an id, which the broker delivered a second time.")
             else:
                 self._seat(Lead(office, Entry(id=arrived.id, order=arrived)))
+                self._recent.append(arrived)
         office.wake.set()
 
+    def _is_known(self, order: Order) -> bool:
+        """Were this a second wish for the same job, running it would only give the same model again."""
+        known = [*self._recent, *(seat.order for seat in self._seats.values())]
+        return any(
+            (each.submitter, each.request.job) == (order.submitter, order.request.job) for each in known
+        )
+
     def _seat(self, seat: Seat) -> None:
-        if len(self._seats) < ACTIVE_JOBS:
-            seat.consider()
-        else:
-            message = f"{self.office.party} already has {ACTIVE_JOBS} unfinished jobs. Submit again later."
-            seat.fail(RefusedError("too_many_jobs", message), "refused")
+        full = len(self._seats) >= ACTIVE_JOBS
         self._seats[seat.entry.id] = seat
+        if full:
+            message = f"{self.office.party} already has {ACTIVE_JOBS} unfinished jobs. Submit again later."
+            self._guarded(seat, partial(seat.refuse, RefusedError("too_many_jobs", message)))
+        else:
+            self._guarded(seat, seat.consider)
 
     def _on_control(self, delivery: Delivery) -> None:
         office = self.office
@@ -181,7 +193,7 @@ class Worker:
         if isinstance(seat, Lead) and not seat.entry.ending and status.digest == seat.order.digest:
             self._guarded(seat, lambda: seat.hear(sender, status))
             return
-        entry = self.office.journal.read(status.job)
+        entry = seat.entry if seat else self.office.journal.read(status.job)
         if entry and entry.order and entry.ending and entry.order.digest == status.digest:
             job = entry.order.job
             if job.guest == self.office.party and sender in job.roles and status.stage != "unknown":
@@ -214,8 +226,7 @@ class Worker:
         except LeveretError as error:
             verdict = Ending(state="refused", error=Failure.of(error, office.party))
         if verdict is None and isinstance(seat, Member) and not seat.entry.ending:
-            member = seat
-            self._guarded(member, lambda: member.hear(directive))
+            self._guarded(seat, partial(seat.hear, directive))
         elif directive.ending is None:
             verdict = verdict or (entry.ending if entry else None)
             stage = "stopped" if verdict else "unknown"

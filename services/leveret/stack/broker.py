@@ -25,7 +25,8 @@ NOTHING = "^$"
 # A member that is away must not fill the broker's disk, and so stop everybody else.
 _REFUSE_WHEN_FULL = {"x-max-length-bytes": 256 * MIB, "x-overflow": "reject-publish"}
 _QUEUE_ARGUMENTS: dict[str, dict[str, Any]] = {
-    JOBS: {"x-max-length": 10_000, **_REFUSE_WHEN_FULL},
+    # Only a quorum queue has a message on disk before it confirms it.
+    JOBS: {"x-queue-type": "quorum", "x-delivery-limit": -1, "x-max-length": 10_000, **_REFUSE_WHEN_FULL},
     CONTROL: {"x-max-length": 10_000, "x-max-length-bytes": 256 * MIB, "x-message-ttl": 30_000},
     EVENTS: _REFUSE_WHEN_FULL,
     REQUESTS: _REFUSE_WHEN_FULL,

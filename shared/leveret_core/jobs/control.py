@@ -6,8 +6,6 @@ heartbeats too. So a lost one costs a second, and a worker that restarts needs n
 
 from __future__ import annotations
 
-import threading
-import time
 from typing import Any, Literal
 
 from pydantic import Field
@@ -18,17 +16,6 @@ from leveret_core.jobs.orders import Order
 
 Stage = Literal["unknown", "awaiting_approval", "accepted", "ready", "running", "done", "stopped"]
 """`ready` holds a slot and runs no process. `stopped` has given the job up, and says why."""
-
-_serial_lock = threading.Lock()
-_last_serial = 0
-
-
-def next_serial() -> int:
-    """Microseconds since 1970, but always more than last time. It keeps growing across restarts."""
-    global _last_serial
-    with _serial_lock:
-        _last_serial = max(_last_serial + 1, time.time_ns() // 1000)
-        return _last_serial
 
 
 class Ending(Record):
@@ -79,7 +66,7 @@ class Question(Record):
     """To a worker, which answers into the asker's temporary mailbox `ask.<id>`."""
 
     to: PartyName
-    serial: int
+    asked_at: float
     id: Name
     topic: str
     about: dict[str, Any] = {}

@@ -14,8 +14,10 @@ def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> d
     speaker = lead or next(iter(events.values()))
     if lead is None or lead.state not in FINISHED:
         # A lead that is gone cannot say so. The parties that gave up on it can.
-        lost = (e for e in events.values() if e.state == "failed" and e.error and e.error.party == facts.lead)
-        speaker = next(lost, speaker)
+        speaker = next((each for each in events.values() if each.state in ("failed", "cancelled")), speaker)
+    if model and speaker.state in FINISHED:
+        # The version is the job's result, even if its parties gave up before they heard of it.
+        speaker = speaker.model_copy(update={"state": "succeeded", "error": None})
     progress = lead.progress if lead else Progress()
     return {
         **progress.details,

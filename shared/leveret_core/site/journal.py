@@ -6,11 +6,12 @@ import fcntl
 import json
 import os
 import shutil
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from leveret_core.errors import InputError
 from leveret_core.files import write_private
@@ -27,6 +28,7 @@ class Entry(BaseModel):
     id: str
     order: Order | None
     """Absent for a job that could not be read."""
+    received_at: float = Field(default_factory=time.time)
     admitted: bool = False
     approved: bool = False
     has_slot: bool = False

@@ -39,8 +39,9 @@ class Policy(Settings):
 
     def access_refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
         """The rules on who may ask `party` for anything at all."""
-        if not allows(self.submitters, order.submitter):
-            yield refusal(party, "submitters", f"does not take jobs from {order.submitter}")
+        for asker in _askers(party, order):
+            if not allows(self.submitters, asker):
+                yield refusal(party, "submitters", f"does not take jobs from {asker}")
         if order.proof is None and not self.allow_unsigned_jobs:
             yield refusal(party, "allow_unsigned_jobs", "takes only signed jobs, as `leveret run` sends them")
         for peer in order.job.roles:
@@ -71,8 +72,9 @@ class Policy(Settings):
             yield from self._label_refusals(party, protections.labels, protections.epsilon)
 
     def _scoring_refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
-        if not allows(self.scorers, order.submitter):
-            yield refusal(party, "scorers", f"does not let {order.submitter} score with its part")
+        for asker in _askers(party, order):
+            if not allows(self.scorers, asker):
+                yield refusal(party, "scorers", f"does not let {asker} score with its part")
         if order.kind == "serve" and party != order.job.guest and not self.allow_serving:
             yield refusal(party, "allow_serving", "does not answer online scoring")
 
@@ -111,6 +113,12 @@ SIMULATION = Policy(
     allow_serving=True,
     serving_rows_per_minute=10**9,
 )
+
+
+def _askers(party: str, order: Order) -> list[str]:
+    """For an unsigned job a host has only the lead's word on the submitter, so the lead must qualify too."""
+    vouched = order.proof is not None or order.job.guest in (party, order.submitter)
+    return [order.submitter] if vouched else [order.submitter, order.job.guest]
 
 
 def allows(names: list[str], name: str) -> bool:

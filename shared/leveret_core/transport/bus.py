@@ -39,6 +39,8 @@ class Delivery:
     """The publisher's login, as the broker vouches for it."""
     message_id: str | None = None
     content_type: str | None = None
+    again: bool = False
+    """Whether the broker says that it may have delivered this before."""
 
 
 Handler = Callable[[Delivery], None]

@@ -110,6 +110,16 @@ class Link:
         assert hello is not None
         return hello
 
+    def linger(self) -> None:
+        """Keep the heartbeats going after the last message. Raises if they stop: it may not have arrived."""
+        while self._bus.alive:
+            if self._closed.wait(2 * _POLL_SECONDS):
+                return
+        raise self._disconnected()
+
+    def _disconnected(self) -> LinkBroken:
+        return LinkBroken("connection_lost", f"{self.session.party} lost its connection to the broker.")
+
     def close(self) -> None:
         self._closed.set()
 
@@ -119,9 +129,7 @@ class Link:
                 if self._failure:
                     raise self._failure
                 if self._closed.is_set() or not self._bus.alive:
-                    raise LinkBroken(
-                        "connection_lost", f"{self.session.party} lost its connection to the broker."
-                    )
+                    raise self._disconnected()
                 if time.monotonic() - self._peers[name].heard_at > self._patience:
                     raise LinkBroken("peer_silent", f"{name} has been silent for {self._patience:g} s.", name)
                 self._changed.wait(_POLL_SECONDS)

@@ -116,7 +116,7 @@ class RabbitBus:
         def on_message(channel: Any, method: Any, properties: Any, body: bytes) -> None:
             settle = channel.basic_ack
             try:
-                handler(_delivery(properties, body))
+                handler(_delivery(method, properties, body))
             except Exception as error:
                 log.warning("A message in '%s' will be tried again after %s.", mailbox, type(error).__name__)
                 time.sleep(1)
@@ -135,7 +135,7 @@ class RabbitBus:
             channel = self._consumer_channel()
             channel.queue_declare(address.queue, exclusive=True)
             channel.basic_consume(
-                address.queue, lambda _c, _m, *message: handler(_delivery(*message)), auto_ack=True
+                address.queue, lambda _, *message: handler(_delivery(*message)), auto_ack=True
             )
             channel.queue_bind(address.queue, address.exchange, address.routing_key)
 
@@ -204,7 +204,7 @@ def _parameters(url: str, ca_file: Path | None) -> pika.URLParameters:
     return parameters
 
 
-def _delivery(properties: Any, body: bytes) -> Delivery:
+def _delivery(method: Any, properties: Any, body: bytes) -> Delivery:
     def text(value: str | bytes | None) -> str | None:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 

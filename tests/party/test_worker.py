@@ -1,0 +1,98 @@
+"""A worker's own rules, on embedded state."""
+
+import errno
+import time
+
+import pytest
+
+from leveret.party import office, worker
+from leveret.party.intake import check_order
+from leveret.stack.embedded import Embedded
+from leveret_core.errors import InputError
+from leveret_core.jobs.events import Event, Facts, Failure
+from leveret_core.jobs.orders import Order, Request
+from leveret_core.jobs.parse import parse_job
+from leveret_core.jobs.summary import summarise
+from leveret_core.site.journal import Journal
+from leveret_core.transport.bus import Delivery
+from tests.support.jobs import endless, vertical, write_data
+from tests.support.running import run, submit, until, until_training
+from tests.support.servers import eventually
+
+
+@pytest.fixture
+def space(tmp_path):
+    with Embedded(tmp_path / "home", write_data(tmp_path / "data")) as embedded:
+        yield embedded
+
+
+@pytest.mark.parametrize("party", ["bank", "bureau"])
+def test_a_full_disk_fails_the_job_everywhere_and_the_worker_goes_on(space, monkeypatch, party):
+    write, full = Journal.write, [True]
+
+    def write_unless_full(journal, entry):
+        if full and entry.has_slot and party in journal.folder(entry.id).parts:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(journal, entry)
+
+    monkeypatch.setattr(Journal, "write", write_unless_full)
+    summary = run(space, vertical())
+    assert (summary["state"], summary["error"]["party"]) == ("failed", party)
+    assert "No space left" in summary["error"]["message"]
+    full.clear()
+    eventually(lambda: not any(space.home.glob("parties/*/active/*")))
+    assert run(space, vertical())["state"] == "succeeded"
+
+
+def test_a_job_without_an_id_runs_once_if_the_broker_repeats_it(space):
+    job = parse_job(vertical())
+    space.submitter(job)
+    body = job.model_dump_json(by_alias=True, exclude_unset=True).encode()
+    for again in (False, True, False):
+        space._workers["bank"]._on_job(Delivery(body, "bank", again=again))
+    assert (space.home / "parties/bank/audit.jsonl").read_text().count('"received"') == 2
+
+
+def test_a_worker_holds_a_bounded_number_of_jobs(space, monkeypatch):
+    monkeypatch.setattr(worker, "ACTIVE_JOBS", 1)
+    until_training(space, submit(space, endless()))
+    assert run(space, vertical())["error"]["code"] == "too_many_jobs"
+
+
+def test_a_job_beyond_the_slots_says_that_it_waits(space):
+    for _ in range(2):
+        until_training(space, submit(space, endless()))
+    summary = until(space, submit(space, vertical()), lambda summary: summary["waiting"])
+    assert (summary["state"], summary["waiting"]) == ("queued", "Waiting for a free slot at bank.")
+
+
+def test_serials_keep_growing_when_the_clock_goes_back(tmp_path, monkeypatch):
+    before = next(office._serials(tmp_path / "serial"))
+    monkeypatch.setattr(time, "time_ns", lambda: 0)
+    assert next(office._serials(tmp_path / "serial")) > before
+
+
+@pytest.mark.parametrize(
+    ("asked", "fits"), [(None, False), ("other", False), ("m/2", False), ("m@best", True)]
+)
+def test_a_lead_cannot_pin_a_model_that_the_submitter_did_not_name(asked, fits):
+    request = Request(id="x", job=vertical() | {"warm_start": asked})
+    order = Order(request=request, submitter="bank", model="m/1", created_at=0)
+    try:
+        check_order(order)
+    except InputError as error:
+        assert "another model" in error.message and not fits  # noqa: PT017
+    else:
+        assert fits
+
+
+def test_a_registered_version_means_success_even_if_its_parties_gave_up_too_soon():
+    facts = Facts(lead="bank", parties={"bank": "guest", "bureau": "host"}, created_at=0)
+    lost = Failure(code="party_lost", party="bank", message="")
+    events = {
+        "bank": Event(job="x", serial=1, at=1, facts=facts, state="running"),
+        "bureau": Event(job="x", serial=1, at=2, facts=facts, state="failed", error=lost),
+    }
+    assert summarise(facts, events, None)["state"] == "failed"
+    summary = summarise(facts, events, "m/1")
+    assert (summary["state"], summary["error"]) == ("succeeded", None)
