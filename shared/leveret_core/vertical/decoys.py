@@ -68,4 +68,4 @@ def _draws(
         hashlib.blake2b(f"{len(one)} {one}{label}".encode(), key=key, digest_size=16).digest()
         for one, label in zip(ids, labels, strict=True)
     )
-    return np.ldexp((np.frombuffer(digests, "<u8") >> 11).astype(np.float64), -53).reshape(-1, 2).T
+    return np.asarray((np.frombuffer(digests, "<u8") >> 11) / 2**53).reshape(-1, 2).T

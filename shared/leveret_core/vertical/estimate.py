@@ -24,7 +24,7 @@ from leveret_core.vertical.selection import kept_share
 from leveret_core.vertical.training import agreed_run, located, planned_steps, prepare
 
 _TRIAL = -1
-"""A run of its own, with its own private randomness: blank rows show the guest the noise that they get."""
+"""A run of its own, with its own private randomness, so that it shows nothing of the real one's."""
 _TRIAL_ROWS = 1024
 _TRIAL_STEPS = {"none": 20, "lattice": 3, "paillier": 1}
 
@@ -80,7 +80,7 @@ def _cost(ctx: Context, repeats: int, work: Callable[[], None]) -> NDArray[np.fl
     with Stopwatch() as clock:
         for _ in range(repeats):
             work()
-    return np.array([clock.seconds, _total_bytes(ctx) - before]) / repeats
+    return np.array([clock.seconds / repeats, (_total_bytes(ctx) - before) / repeats])
 
 
 def _total_bytes(ctx: Context) -> int:

@@ -33,7 +33,7 @@ class Guest:
     def __init__(self, ctx: Context, job: VerticalJob) -> None:
         self._ctx, self._job, self._allowed = ctx, job, ctx.policy.custom_modules
         self.holding = holding = Holding(ctx, job)
-        self.task = Task.of(job, holding.train, ctx.model and ctx.model.manifest)
+        self.task = Task.of(job, holding.train, ctx.model.manifest if ctx.model else None)
         self._watched = self.task.watched(job)
         labels = self.task.encode(holding.train)
         self.task.encode(holding.validate)

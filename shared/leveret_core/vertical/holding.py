@@ -97,7 +97,7 @@ class Holding:
         check_trainable(job.optimizer)
         if ctx.model and list(ctx.model.manifest.parties.items()) != list(job.roles.items()):
             raise unlike_parent("their parties, or the order of them")
-        inherited = ctx.model and preprocessor_of(ctx.model)
+        inherited = preprocessor_of(ctx.model) if ctx.model else None
         self.train = read_own(ctx, job, party.dataset, inherited, labelled=True).sorted_by_id()
         self._preprocessor = inherited or Preprocessor.fit(self.train, job.scale, job.impute)
         self.validate = self.train

@@ -141,9 +141,8 @@ class HostLearner:
 
     def select(self, rows: Positions) -> Positions:
         self.score("train", rows)
-        return rows[
-            checked(self._link.receive(self._guest, Selected).kept, np.bool_, rows.shape, self._guest)
-        ]
+        kept = self._link.receive(self._guest, Selected).kept
+        return rows.compress(checked(kept, np.bool_, rows.shape, self._guest))
 
     def end_epoch(self, epoch: int, last: bool) -> bool:
         return self._link.receive(self._guest, EpochEnd).score
@@ -157,7 +156,7 @@ class HostLearner:
 
     def _forward(self, split: str, rows: Positions, train: bool) -> Tensor:
         set_training(self._bottom, train)
-        a = self._bottom(as_tensor(self._run.inputs[split][rows], self._device))
+        a: Tensor = self._bottom(as_tensor(self._run.inputs[split][rows], self._device))
         self._end.send(finite(a, "The host's bottom output"), self._rng, train)
         return a
 

@@ -51,7 +51,7 @@ class LabelAudit:
 
     def figures(self) -> dict[str, float]:
         """The AUC of each measure, from 0.5 for no leak to 1."""
-        found = {}
+        found: dict[str, float] = {}
         for period, gradients in (("last_epoch", self._last), ("all_epochs", self._total)):
             seen = gradients[:-1].any(axis=1)
             measures = gradient_leaks(gradients[:-1][seen], self._labels[seen])

@@ -81,7 +81,7 @@ class HostEnd:
 
     @property
     def share(self) -> NDArray[Any] | None:
-        return self._layer and self._layer.share
+        return self._layer.share if self._layer else None
 
     def send(self, a: Tensor, rng: np.random.Generator, train: bool) -> None:
         values = a.detach().cpu().numpy()

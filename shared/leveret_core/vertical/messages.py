@@ -1,4 +1,7 @@
-"""Every message of a vertical job, each with what its receiver learns. Hosts talk to the guest alone."""
+"""Every message of a vertical job, each with what its receiver learns. Hosts talk to the guest alone.
+
+Online scoring adds those by which it asks for rows, in serving.py.
+"""
 
 from __future__ import annotations
 

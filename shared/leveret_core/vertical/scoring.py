@@ -7,7 +7,6 @@ business. A row that cannot be scored fails that call, and leaves the scorers in
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -109,7 +108,9 @@ class HostScorer:
         design = HostDesign.of(bundle)
         self.preprocessor = preprocessor_of(bundle)
         self._link, self._guest, self._device = link, design.guest, device_named(device)
-        self._noise_key = b"" if design.cipher.method == "none" else bundle.tensors[NOISE_KEY].tobytes()
+        self._noise_seed = (
+            int.from_bytes(bundle.tensors[NOISE_KEY].tobytes()) if SHARE in bundle.tensors else 0
+        )
         self._bottom = Bottom(design.bottom, allowed_modules)
         load_weights(self._bottom, bundle.tensors)
         self._bottom.to(self._device).eval()
@@ -127,9 +128,8 @@ class HostScorer:
                     a = finite(
                         self._bottom(as_tensor(inputs[rows], self._device)), "The host's bottom output"
                     )
-                # The same rows get the same noise, so answers repeat and asking again averages nothing out.
-                seed = hashlib.blake2b(a.cpu().numpy().tobytes(), key=self._noise_key).digest()
-                self._end.send(a, np.random.default_rng(int.from_bytes(seed)), train=False)
+                # The noise follows from this seed and the rows, so asking again averages nothing out.
+                self._end.send(a, np.random.default_rng(self._noise_seed), train=False)
             except UnreachableError:
                 raise
             except LeveretError as error:

@@ -141,7 +141,11 @@ class Training:
 
     def _report_fold(self, run: Run, learner: GuestLearner) -> None:
         monitor = learner.monitor
-        fold = {"fold": run.number, "rows": run.sizes["held_out"], "metrics": monitor.metrics["held_out"]}
+        fold: dict[str, Any] = {
+            "fold": run.number,
+            "rows": run.sizes["held_out"],
+            "metrics": monitor.metrics["held_out"],
+        }
         folds = [*self._ctx.progress.details.get("cv", {}).get("folds", []), fold]
         values = {
             name: [one["metrics"][name] for one in folds if one["metrics"][name] is not None]
