@@ -12,7 +12,9 @@ import yaml
 
 from leveret.converter import child, process
 from leveret.converter.service import load_settings
+from leveret_core.data.preprocess import Preprocessor
 from leveret_core.errors import InputError, LeveretError
+from tests.converter import made_up
 from tests.support.servers import eventually, free_ports
 
 
@@ -49,6 +51,13 @@ def test_a_conversion_that_goes_wrong_gives_its_reason(monkeypatch, script, reas
 def test_a_damaged_bundle_gives_its_reason():
     with pytest.raises(LeveretError, match="not a Leveret model bundle, or it is damaged"):
         convert(b"junk")
+
+
+def test_the_service_refuses_a_sites_own_code_with_the_way_to_get_the_model():
+    network = [{"layer": "CustModel", "module_name": "own_nets", "class_name": "Gated"}]
+    model = made_up.bundle("homo_nn", Preprocessor(), {}, {"network": network}, [0, 1])
+    with pytest.raises(LeveretError, match=r"never runs.*--format native.*custom_modules=\['own_nets'\]"):
+        convert(model.to_bytes(), "pytorch")
 
 
 def test_stopping_ends_the_conversions_process_and_removes_its_files(monkeypatch, tmp_path):

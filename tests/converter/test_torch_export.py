@@ -1,5 +1,6 @@
 import json
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -45,6 +46,13 @@ def test_float32_rows_with_a_column_near_a_billion_lose_nothing_to_cancellation(
     got = exported(model)(torch.tensor(rows.to_numpy()))
     assert got.dtype == torch.float32
     np.testing.assert_allclose(got, made_up.scores(model, rows.astype(np.float64)), atol=1e-6)
+
+
+def test_the_pickle_names_no_class_outside_torch(tmp_path):
+    path = export_model(made_up.network(**NETWORKS["ops"]), "pytorch", tmp_path)
+    named = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    assert {name.split(".")[0] for name in named} - {"builtins"} == {"torch"}
+    assert b"leveret" not in zipfile.ZipFile(path).read("pytorch/data.pkl")
 
 
 def test_a_row_of_the_wrong_width_is_refused(exported):

@@ -42,7 +42,7 @@ def score(path, frame, matrix):
 
 
 def main(folder, rows):
-    frame, scores = pd.read_csv(rows, float_precision="round_trip"), {}
+    frame, scores = pd.read_csv(rows), {}
     for described in sorted(Path(folder).glob("*/*.manifest.json")):
         manifest = json.loads(described.read_text("utf-8"))
         columns = [

@@ -85,7 +85,7 @@ def _tree_fields(native: Native, tree: Tree) -> dict[str, Any]:
     left, right = tree.left.copy(), tree.right.copy()
     words: list[int] = []
     boundaries = [0]
-    for node in splits:
+    for node in splits.tolist():
         if not encoding.is_category[tree.feature[node]]:
             kinds[node] = _numeric_kind(native, tree, node)
             continue

@@ -116,6 +116,6 @@ def _ensemble(trees: list[Tree], outputs: int) -> dict[str, Any]:
 
 def _stump(leaf: Tree) -> Tree:
     """A tree's root must be a split, so a lone leaf becomes a split with that leaf on both sides."""
-    tree = Tree(*(np.repeat(field, 3) for field in leaf))
+    tree = Tree._make(np.tile(np.asarray(field), 3) for field in leaf)
     tree.feature[0], tree.left[0], tree.right[0] = 0, 1, 2
     return tree

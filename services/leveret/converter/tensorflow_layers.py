@@ -44,7 +44,7 @@ _ACTIVATIONS: dict[type[nn.Module], Callable[[Any, Any], Any]] = {
 class Translator:
     def __init__(self, network: nn.Module) -> None:
         self._network = network
-        self.variables: dict[Tensor, Any] = {
+        self.variables: dict[Tensor | None, Any] = {
             tensor: tf.Variable(tensor.detach().float().numpy(), trainable=False)
             for tensor in (*network.parameters(), *network.buffers())
         }

@@ -54,7 +54,7 @@ class _Prepare(nn.Module):
     def forward(self: Any, rows: Tensor) -> Tensor:
         torch._assert(rows.size(-1) == self.width, f"The model takes {self.width} raw columns.")
         raw = rows.double().index_select(-1, self.source) if self.has_text else rows.double()
-        inputs = (torch.where(raw.isnan(), self.fill, raw) - self.mean) / self.scale
+        inputs: Tensor = (torch.where(raw.isnan(), self.fill, raw) - self.mean) / self.scale
         if self.has_text:
             inputs = torch.where(self.is_category, (raw == self.category).double(), inputs)
         return inputs.type_as(self.like)
