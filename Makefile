@@ -3,14 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint chaos bench
+.PHONY: demo test browser lint chaos bench
 
 demo: $(VENV)/.installed
 	$(BIN)/leveret demo
 
-test: lint
-	$(BIN)/python -m tests.support.browser
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet
+test: lint browser
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet --durations 10
+
+# The web pages are tested in Chromium. Without it those tests are skipped, or fail where CI is set.
+browser:
+	@command -v chromium || command -v chromium-browser || { \
+		[ "$$(id -u)" = 0 ] && apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null; \
+	} || echo "Install Chromium to test the web pages."
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -47,7 +47,13 @@ def test_the_demo_shows_the_partner_helping_and_its_next_steps_work(cli):
     printed = cli("demo")
     summary = cli(f"jobs show {cli('jobs list --json')[0]['job']} --json")
     assert summary["metrics"]["validate"]["auc"] > summary["baseline"]["validate"]["auc"] + 0.1
-    assert summary["privacy"]["encryption"] == "lattice"
+    assert cli("models show demo --json")["privacy"] == {
+        "encryption": "lattice",
+        "key_length": None,
+        "label_protection": "decoy",
+        "epsilon": 1.0,
+        "leak_auc": summary["leak_auc"],
+    }
     predict, _ = (line.split(maxsplit=1)[1] for line in printed.splitlines() if line.startswith("  leveret "))
     cli(predict)
     assert set(pd.read_csv("scores.csv").prediction) == {"benign", "malignant"}

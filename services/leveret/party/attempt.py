@@ -191,8 +191,14 @@ def _sealed(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
     if outcome.output is not None:
         output = site.keys.seal_for(site.members[ctx.order.submitter], outcome.output)
     if bundle and leads:
-        progress = ctx.progress
-        applied = progress.details.get("privacy", {"encryption": job.protections().encryption})
+        progress, asked = ctx.progress, job.protections()
+        privacy = Privacy(
+            encryption=asked.encryption,
+            key_length=asked.key_length,
+            label_protection=progress.details.get("label_protection"),
+            epsilon=progress.details.get("epsilon"),
+            leak_auc=progress.leak_auc,
+        )
         card = ModelCard(
             algorithm=job.algorithm,
             task=bundle.manifest.task,
@@ -200,7 +206,7 @@ def _sealed(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
             description=job.description,
             rows=progress.rows,
             metrics=progress.metrics,
-            privacy=Privacy(**applied, leak_auc=progress.leak_auc),
+            privacy=privacy,
             warnings=progress.warnings,
         ).model_dump(mode="json")
     return {"part": part, "output": output, "card": card}
