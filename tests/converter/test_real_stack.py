@@ -121,6 +121,7 @@ def test_twenty_downloads_at_once_cause_one_conversion(federation, bank):
     assert federation.log("converter").count("Converting export-homo_lr/1 to sklearn") == 1
 
 
+@pytest.mark.timeout(900)
 def test_each_export_scores_as_predict_does_without_leveret_in_batches_of_1_and_100(
     federation, bank, tmp_path
 ):

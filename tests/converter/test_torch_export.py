@@ -104,3 +104,4 @@ def test_a_sites_own_code_leaves_by_torch_export_and_runs_without_the_code(own_c
         np.testing.assert_allclose(
             module(torch.tensor(made_up.coded(rows[:count]))), expected[:count], atol=1e-6
         )
+    assert module(torch.zeros(2, 4, dtype=torch.float32)).shape == (2, 1)

@@ -119,12 +119,19 @@ def sample_rows(native: Native) -> Tensor:
 def as_program(module: nn.Module, native: Native) -> torch.export.ExportedProgram:
     """The module as a graph that takes batches of any size."""
     try:
-        return torch.export.export(module, (sample_rows(native),), dynamic_shapes=ANY_BATCH)
+        program = torch.export.export(module, (sample_rows(native),), dynamic_shapes=ANY_BATCH)
     except Exception as error:
         raise InputError(
             "impossible_format",
             "torch.export cannot follow this network for batches of any size. Score with the native format.",
         ) from error
+    # Each cast asserts that it is given the sample's dtype, which would refuse float32 rows.
+    for node in program.graph.find_nodes(
+        op="call_function", target=torch.ops.aten._assert_tensor_metadata.default
+    ):
+        program.graph.erase_node(node)
+    program.graph_module.recompile()
+    return program
 
 
 def ending_of(native: Native) -> Ending:
