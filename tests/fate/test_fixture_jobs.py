@@ -90,7 +90,8 @@ def test_the_quick_start_reproduces_fates_published_losses_and_scores(space):
 def test_the_quick_start_runs_under_either_cipher(space, changes):
     (document,) = imported(QUICK_START, **changes)
     summary = train(space, document)
-    assert summary["privacy"]["encryption"] == document["params"]["encrypt_param"]["method"]
+    privacy = space.registry.version(summary["model"])["privacy"]
+    assert privacy["encryption"] == document["params"]["encrypt_param"]["method"]
     assert summary["rows"] == 569 and 0 < summary["loss"] < 2
 
 

@@ -31,7 +31,7 @@ from leveret.nn import recover_sequential_from_dict
 from leveret_core.errors import InputError, LeveretError
 from tests.support.sdk import people
 
-pytestmark = pytest.mark.filterwarnings("ignore:With two clients")
+pytestmark = pytest.mark.filterwarnings("ignore:With two clients", "ignore:A host can work out")
 
 COLUMNS = ["id", "label", "predict_result", "predict_score", "predict_detail", "type"]
 

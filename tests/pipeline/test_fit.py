@@ -12,7 +12,7 @@ from leveret.pipeline import HomoLR, HomoNN, HomoSecureBoost, LeveretError, Pipe
 from leveret_core.errors import InputError
 from tests.support.sdk import people, vertical
 
-pytestmark = pytest.mark.filterwarnings("ignore:With two clients")
+pytestmark = pytest.mark.filterwarnings("ignore:With two clients", "ignore:A host can work out")
 
 
 def halves(frame):
@@ -24,7 +24,7 @@ def horizontal(component, **place):
 
 
 def test_a_vertical_job_takes_frames_and_files_and_predicts_under_the_callers_index(tmp_path):
-    frame = people().assign(y=lambda rows: rows["y"].map({0: "01", 1: "=stay"}))
+    frame = people().assign(y=lambda rows: rows["y"].map({0: "=leave", 1: "stay"}))
     frame.loc[3, "id"], frame.loc[4, "id"] = "=1+1", "NA"
     bank, bureau = frame[["id", "y", "a", "b"]].set_axis(range(500, 620)), frame[["id", "c", "d"]]
     bureau.iloc[:1:-1].to_csv(tmp_path / "bureau.csv", index=False, sep=";")
@@ -42,8 +42,8 @@ def test_a_vertical_job_takes_frames_and_files_and_predicts_under_the_callers_in
     )
     assert predicted.index.equals(bank.index) and predicted["id"].tolist() == bank["id"].tolist()
     assert predicted["status"].tolist() == ["unmatched"] * 2 + ["ok"] * 118
-    assert set(predicted["prediction"].dropna()) == {"01", "=stay"}
-    auc = roc_auc_score(bank["y"].iloc[2:] == "=stay", predicted["score"].iloc[2:])
+    assert set(predicted["prediction"].dropna()) == {"=leave", "stay"}
+    auc = roc_auc_score(bank["y"].iloc[2:] == "stay", predicted["score"].iloc[2:])
     assert auc == pytest.approx(summary["metrics"]["train"]["auc"])
     assert auc == pytest.approx(model.evaluate({"bank": bank, "bureau": bureau.iloc[2:]})["metrics"]["auc"])
     assert {path.parent.name for path in model.download("parts")} == {"bank", "bureau"}

@@ -9,6 +9,7 @@ from leveret_core.errors import InputError
 from leveret_core.nn.build import build_network
 from leveret_core.nn.losses import build_loss
 from leveret_core.nn.optimizers import build_optimizer
+from tests.support.sdk import people
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +85,6 @@ def test_keras_optimizers_and_losses_keep_their_settings(keras):
 
 @pytest.mark.filterwarnings("ignore:With two clients")
 def test_a_keras_classifier_trains(keras):
-    from tests.support.sdk import people
-
     frame = people().assign(y=lambda rows: np.digitize(rows["c"], [-0.5, 0.5]))
     model = keras.Sequential(
         [keras.layers.Dense(8, activation="tanh"), keras.layers.Dense(3, activation="softmax")]
@@ -96,6 +95,7 @@ def test_a_keras_classifier_trains(keras):
     assert pipeline.fit(data={"a": frame[:60], "b": frame[60:]}).summary["metrics"]["train"]["accuracy"] > 0.8
 
 
+@pytest.mark.filterwarnings("ignore:The object being serialized")
 def test_anything_else_from_keras_is_refused_by_name(keras):
     class Dense(keras.layers.Dense):
         pass

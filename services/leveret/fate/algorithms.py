@@ -128,6 +128,9 @@ def _common(settings: Settings, note: Note) -> None:
             "callbacks": [one for one in callbacks if one != "EarlyStopping"]
         }
         note("the callback EarlyStopping is left out: without early_stopping_rounds it never stops.")
+    if "EarlyStopping" not in callbacks and callback.get("early_stopping_rounds"):
+        settings["callback_param"] = callback | {"early_stopping_rounds": None}
+        note("early_stopping_rounds is left out: without the callback EarlyStopping, FATE ignores it.")
     if "ModelCheckpoint" in callbacks:
         note("checkpoints serve to resume a job. Only the final model is registered, and can predict.")
     if settings.get("cv_param", {}).get("need_cv"):

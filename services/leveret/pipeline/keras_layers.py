@@ -84,19 +84,31 @@ def refusal(what: str, reason: str) -> InputError:
 
 def translate_layers(parts: list[Any]) -> list[Entry]:
     entries: list[Entry] = []
-    image = False
+    image = tokens = False
     for layer in _flattened(parts):
         kind = keras_name(layer)
         try:
             if hasattr(layer, "layers"):
                 raise _Untranslatable("only a Sequential model has one order of layers")
-            config = layer.get_config()
+            if tokens and kind == "BatchNormalization":
+                raise _Untranslatable("after an Embedding it needs a Flatten before it")
+            config = _config(layer)
             entries += _translate(kind, config, image) + _activation(config.get("activation"))
             _refuse_extras(config)
         except _Untranslatable as error:
             raise refusal(f"{kind} '{layer.name}'", str(error)) from None
         image = kind in _IMAGE_LAYERS or (image and kind != "Flatten" and not kind.startswith("Global"))
+        tokens = kind == "Embedding" or (tokens and kind != "Flatten")
     return entries
+
+
+def _config(layer: Any) -> Config:
+    """Once built, a layer may count its `axis` from the front."""
+    config: Config = layer.get_config()
+    if "axis" in config:
+        last = len((layer.get_build_config() or {}).get("input_shape") or ()) - 1
+        config["axis"] = -1 if config["axis"] in (last, [last]) else config["axis"]
+    return config
 
 
 def _from_keras(cls: type) -> bool:
@@ -132,7 +144,7 @@ def _translate(kind: str, config: Config, image: bool) -> list[Entry]:
         case "Flatten":
             return [dict(_FLATTEN)]
         case "ReLU" | "LeakyReLU":
-            slope = float(config.get("negative_slope", config.get("alpha", 0)))
+            slope = float(config.get("negative_slope") or config.get("alpha") or 0)
             return [{"layer": "LeakyReLU", "negative_slope": slope} if slope else {"layer": "ReLU"}]
         case "ELU":
             return [{"layer": "ELU", "alpha": float(config["alpha"])}]

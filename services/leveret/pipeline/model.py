@@ -162,7 +162,6 @@ def _read_predictions(raw: bytes, classes: list[Any] | None) -> pd.DataFrame:
         dtype=dict.fromkeys(texts, "str"),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     for column in texts:
         frame[column] = frame[column].str.replace(r"^'(\s*[-=+@\t\r])", r"\1", regex=True)

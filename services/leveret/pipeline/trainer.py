@@ -26,7 +26,9 @@ class Trainer(Component):
                 hint = suggestion(key, known) or f" Its settings are: {', '.join(known)}."
                 raise InputError("bad_job", f"{self.module} has no setting '{key}'.{hint}")
         # `dataset` is the rows in a job file, and a DatasetParam to FATE.
-        if not isinstance(settings.get("dataset"), DatasetParam | dict | None):
+        given = settings.get("dataset")
+        shapes_rows = isinstance(given, DatasetParam) or (isinstance(given, dict) and "path" not in given)
+        if given is not None and not shapes_rows:
             settings["data"] = settings.pop("dataset")
         return super().component_param(**settings)
 
