@@ -21,7 +21,7 @@ from tests.support.servers import Federation, eventually
 
 
 def faults(federation: Federation, count: int, seed: int) -> bool:
-    documents = chaos.workloads(length=1.5)
+    documents = chaos.workloads()
     report = chaos.Chaos(federation, seed, documents, lambda line: print(line, file=sys.stderr)).run(count)
     print(
         f"{len(report.faults)} faults in {report.jobs} jobs and {report.attempts} attempts: "

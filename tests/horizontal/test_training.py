@@ -44,7 +44,8 @@ def test_the_guest_reports_pooled_metrics_and_each_party_its_own(job):
         assert trained.progress.metrics[part] == pytest.approx(metrics_on(trained, rows), abs=2e-3)
         own = trained.progress.details["local_metrics"][part], trained.ran["south"].last.metrics[part]
         for reported, held in zip(own, (rows.loc[:149], rows.loc[240:]), strict=True):
-            assert reported == pytest.approx(metrics_on(trained, held), abs=1e-6)
+            assert reported == pytest.approx(metrics_on(trained, held), abs=5.01e-4)
+            assert all(value == float(f"{value:.3g}") for value in reported.values())
     assert trained.progress.steps == trained.progress.total_steps > 0
 
 

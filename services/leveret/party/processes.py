@@ -26,6 +26,9 @@ from pydantic import BaseModel
 from leveret_core.jobs.orders import Order
 from leveret_core.site.file import Site
 
+# Every step allocates and frees buffers of some megabytes. Left alone, glibc hands each back to the system.
+_KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
 
 class Assignment(BaseModel):
     order: Order
@@ -58,6 +61,7 @@ class ForkServer:
                         stdin=subprocess.DEVNULL,
                         stdout=2,  # whatever a job's own code prints must not spoil `--json`
                         start_new_session=True,
+                        env=_KEEP_BUFFERS | os.environ,
                     )
 
     @property

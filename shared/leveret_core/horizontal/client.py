@@ -35,6 +35,8 @@ _TWO_CLIENTS = (
     "them from the arbiter only."
 )
 
+_FEWEST_REPORTED_ROWS = 20
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -172,8 +174,10 @@ class Client:
         for name, part in learner.problem.reported.items():
             outputs, settings = learner.outputs(part), (self._positive, self._threshold)
             pooled[name] = pooled_scores(self.team, self._task, part.targets, outputs, *settings)
-            if len(part.targets):
-                own[name] = score(part.targets, outputs, self._holding.classes, *settings)
+            # These leave unmasked. Exact ones would give away counts, and those of a few rows the rows.
+            if len(part.targets) >= _FEWEST_REPORTED_ROWS:
+                exact = score(part.targets, outputs, self._holding.classes, *settings)
+                own[name] = {key: value and float(f"{value:.3g}") for key, value in exact.items()}
         if self.team.leads:
             self._ctx.report(metrics=pooled, details={"local_metrics": own})
         else:
