@@ -5,6 +5,7 @@ from leveret_core.errors import InputError
 from tests.support.sdk import people, vertical
 
 
+@pytest.mark.filterwarnings("ignore:A host can work out")
 def test_the_job_that_was_tried_embedded_runs_in_a_real_federation(federation):
     frame = people()
     data = {"sdk-bank": frame[["id", "y", "a", "b"]], "sdk-bureau": frame[["id", "c", "d"]]}

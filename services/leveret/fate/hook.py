@@ -14,7 +14,7 @@ from torch import nn, optim
 
 from leveret.pipeline import CustLoss, CustModel, InteractiveLayer, Sequential
 from leveret_core.nn.custom import DEFINITION
-from leveret_core.nn.describe import describe_loss, describe_network, describe_optimizer
+from leveret_core.nn.describe import describe_loss, describe_optimizer
 from leveret_core.nn.initializers import FUNCTIONS, initialize, read_rules
 from leveret_core.nn.layers import LAYERS, LOSSES
 from leveret_core.nn.optimizers import FATE_SGD_RATE, OPTIMIZERS
@@ -42,7 +42,7 @@ def _hook() -> None:
         cls.__init__ = _without_parameters(cls.__init__)  # type: ignore[method-assign]
     _add_to_dict(OPTIMIZERS.values(), describe_optimizer)
     _add_to_dict([*LOSSES.values(), CustLoss], describe_loss)
-    _add_to_dict([*LAYERS.values(), CustModel], lambda layer: describe_network(layer)[0])
+    _add_to_dict([*LAYERS.values(), CustModel], lambda layer: Sequential(layer).layers()[0])
     _add_to_dict([nn.Sequential], lambda network: Sequential(network).get_network_config())
 
 
@@ -85,6 +85,6 @@ def _record(module: nn.Module, rule: dict[str, Any]) -> None:
         for child in module:
             _record(child, rule)
     elif isinstance(module, CustModel) or next(module.parameters(), None) is not None:
-        (entry,) = describe_network(module)
+        (entry,) = Sequential(module).layers()
         initialize(module, read_rules(rule, type(module).__name__))
         setattr(module, DEFINITION, entry | {"initializer": (entry.get("initializer") or {}) | rule})

@@ -146,9 +146,10 @@ class View:
         return pd.concat(frames, ignore_index=True)
 
     def _metrics(self) -> dict[str, dict[str, Any]]:
-        summary, found = self._result().summary, {}
+        """A horizontal job's own are pooled, where FATE's are those of the guest's rows."""
+        result, found = self._result(), {}
+        known = result.summary["metrics"] if result.model.vertical else {}
         for kind, rows in self._inputs().items():
-            known = summary.get("local_metrics") or summary["metrics"]
             metrics = known[kind] if kind in known else self._score("evaluate", rows)["metrics"]
             found[kind] = metrics | {
                 theirs: metrics[ours] for ours, theirs in _FATE_METRICS.items() if ours in metrics

@@ -79,7 +79,7 @@ class Wiring:
         self.parties = [
             Party(party_name(role, party_id), role, position)
             for role in ("guest", "host")
-            for position, party_id in enumerate(self.conf.role.get(role, []))  # type: ignore[call-overload]
+            for position, party_id in enumerate(self.conf.role.get(role, []))
         ]
         if len(self.conf.role.get("guest", [])) != 1 or len({p.name for p in self.parties}) < len(
             self.parties

@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -20,7 +20,7 @@ from leveret_core.errors import InputError
 from leveret_core.jobs.base import Party
 from leveret_core.plain import validate
 
-Input = pd.DataFrame | str | os.PathLike[str] | Mapping[str, Any] | Source
+Input: TypeAlias = pd.DataFrame | str | os.PathLike[str] | Mapping[str, Any] | Source
 """A mapping is a file with its reading options, as a site file lists it under `datasets`."""
 
 _FILE = re.compile(r"(?i)[/\\]|\.(csv|tsv|txt|gz|parquet|pq|xlsx)$")

@@ -6,7 +6,7 @@ import contextlib
 import io
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -25,7 +25,7 @@ from leveret_core.models.bundle import Bundle
 if TYPE_CHECKING:
     from leveret_core.models.predictor import Predictor
 
-Rows = Input | Mapping[str, Input]
+Rows: TypeAlias = Input | Mapping[str, Input]
 """One table for a horizontal model, or each party's for a vertical one."""
 
 
