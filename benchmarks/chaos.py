@@ -22,7 +22,7 @@ from tests.support.servers import Federation, eventually
 
 def faults(federation: Federation, count: int, seed: int) -> bool:
     documents = chaos.workloads()
-    report = chaos.Chaos(federation, seed, documents, lambda line: print(line, file=sys.stderr)).run(count)
+    report = chaos.Chaos(federation, seed, documents, lambda line: print(line, file=sys.stderr)).run(count, 8)
     print(
         f"{len(report.faults)} faults in {report.jobs} jobs and {report.attempts} attempts: "
         f"{report.finished} finished, {report.identical} identical, "

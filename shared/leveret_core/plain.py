@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -17,20 +17,31 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class Settings(BaseModel):
-    """Frozen settings, in which an unknown key is an error that suggests the nearest known one."""
+    """Frozen settings. A fixed word is read in any letter case, and an unknown key suggests a known one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in given:
-                if key not in known:
-                    hint = suggestion(str(key), known) or f" The keys here are: {', '.join(known)}."
-                    raise ValueError(f"unknown key '{str(key)[:100]}'.{hint}")
-        return given
+    def _read_keys_and_words(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+        for key in given:
+            if key not in known:
+                hint = suggestion(str(key), known) or f" The keys here are: {', '.join(known)}."
+                raise ValueError(f"unknown key '{str(key)[:100]}'.{hint}")
+        return {
+            key: _words(known[key]).get(value.strip().casefold(), value) if isinstance(value, str) else value
+            for key, value in given.items()
+        }
+
+
+def _words(annotation: Any) -> dict[str, str]:
+    """The fixed words that a type allows, by their spelling in lower case."""
+    if get_origin(annotation) is Literal:
+        return {word.casefold(): word for word in get_args(annotation) if isinstance(word, str)}
+    return {folded: word for part in get_args(annotation) for folded, word in _words(part).items()}
 
 
 class _Loader(yaml.SafeLoader):
@@ -79,6 +90,7 @@ def read_document(raw: bytes, what: str) -> dict[str, Any]:
         try:
             document = json.loads(text, object_pairs_hook=_refuse_repeats)
         except json.JSONDecodeError:
+            text = text.replace("\N{NO-BREAK SPACE}", " ")  # as in text pasted from a web page
             _refuse_deep_yaml(text)
             document = yaml.load(text, _Loader)  # noqa: S506
     except UnicodeDecodeError:

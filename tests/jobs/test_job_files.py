@@ -50,6 +50,8 @@ def test_the_schema_takes_a_good_job_and_finds_a_misspelt_key(document):
         "\ufeff" + TEXT.replace("\n", "\r\n"),
         "\n# A title\n---\n" + TEXT.replace("\n", "  \n\n"),
         TEXT.replace("0.05", "5e-2"),
+        TEXT.replace(": ", ":\N{NO-BREAK SPACE}"),
+        TEXT.replace("guest", "' Guest'").replace("hetero_nn", "HETERO_NN").replace("lattice", "Lattice"),
     ],
 )
 def test_a_job_reads_the_same_however_it_was_saved(raw):

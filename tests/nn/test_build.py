@@ -148,7 +148,7 @@ def test_a_step_computes_what_its_name_says(entry, rows, expected):
         ),
         ([{"layer": "Linear"}], "'out_features' is required"),
         ([linear(2, bias="no")], "'bias' must be true or false"),
-        ([linear("2")], "'out_features' must be a whole number"),
+        ([linear("four")], "'out_features' must be a whole number"),
         ([linear(0)], "sizes must be 1 or more"),
         ([linear(-1)], r"\(Linear\): cannot be built"),
         ([linear(2, device="cuda")], "'device' cannot be set"),

@@ -76,14 +76,14 @@ class Chaos:
         self._unbroken, self._first_steps = {}, {}
         self.report = Report()
 
-    def run(self, faults):
+    def run(self, faults, most_in_a_job=3):
         federation = self._federation
         jobs.write_data(federation.data)
         federation.start(*SERVICES, *WORKERS)
         for document in itertools.cycle(self._documents):
             if len(self.report.faults) >= faults:
                 break
-            self._run_job(document, most=min(3, faults - len(self.report.faults)))
+            self._run_job(document, most=min(most_in_a_job, faults - len(self.report.faults)))
         with contextlib.suppress(AssertionError):
             eventually(lambda: not leftovers(federation, WORKERS), seconds=60)
         self.report.problems += [f"left behind: {each}" for each in leftovers(federation, WORKERS)]

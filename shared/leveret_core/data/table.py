@@ -64,7 +64,7 @@ class Table:
         if not self._wanted.id_columns:
             return [str(row) for row in range(self._length)]
         ids = read_ids([self.column(name, "id") for name in self._wanted.id_columns], self._wanted.unique_ids)
-        if len(ids) > 1 and _TOTAL.fullmatch(ids[-1]):
+        if self._wanted.unique_ids and len(ids) > 1 and _TOTAL.fullmatch(ids[-1]):
             raise bad_data(self._wanted.name, "its last row is a total. Remove that row.")
         return ids
 

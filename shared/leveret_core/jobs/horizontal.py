@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from leveret_core import limits
 from leveret_core.errors import InputError
@@ -15,7 +15,6 @@ from leveret_core.plain import Settings
 
 ARBITER = "arbiter"
 
-_Lower = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 _Rounds = Annotated[int, Field(ge=1, le=limits.EPOCHS)]
 
 Objective = Literal["cross_entropy", "lse", "lae", "huber", "fair", "log_cosh", "tweedie"]
@@ -64,8 +63,8 @@ class HorizontalJob(Job):
 
 
 class InitParam(Settings):
-    init_method: Annotated[Literal["zeros", "ones", "const", "random_uniform", "random_normal"], _Lower] = (
-        Field("zeros", description="Where a named optimizer starts.")
+    init_method: Literal["zeros", "ones", "const", "random_uniform", "random_normal"] = Field(
+        "zeros", description="Where a named optimizer starts."
     )
     init_const: float = 1.0
     fit_intercept: bool = True
@@ -80,12 +79,12 @@ class NoEncryption(Settings):
 
 
 class LogisticParams(HorizontalParams):
-    penalty: Annotated[Literal["l1", "l2", "none"] | None, _Lower] = "l2"
+    penalty: Literal["l1", "l2", "none"] | None = "l2"
     alpha: NonNegativeFloat = Field(1e-4, description="Weighs |w|²/2 or |w| against the mean log loss.")
-    multi_class: Annotated[Literal["multinomial", "ovr"], _Lower] = "multinomial"
-    optimizer: Annotated[
-        Literal["sgd", "nesterov_momentum_sgd", "rmsprop", "adam", "adagrad"] | None, _Lower
-    ] = Field(None, description="By default the pooled problem is solved exactly.")
+    multi_class: Literal["multinomial", "ovr"] = "multinomial"
+    optimizer: Literal["sgd", "nesterov_momentum_sgd", "rmsprop", "adam", "adagrad"] | None = Field(
+        None, description="By default the pooled problem is solved exactly."
+    )
     max_iter: _Rounds | None = Field(None, description="By default 1000, or 100 epochs of a named optimizer.")
     early_stop: Literal["diff", "abs", "weight_diff", "none"] | None = "diff"
     tol: NonNegativeFloat | None = Field(None, description="By default 1e-8, or 1e-4 for a named optimizer.")
@@ -110,7 +109,7 @@ class LogisticJob(HorizontalJob):
 
 
 class NetworkParams(HorizontalParams):
-    task_type: Annotated[Literal["auto", "classification", "binary", "multi", "regression"], _Lower] = "auto"
+    task_type: Literal["auto", "classification", "binary", "multi", "regression"] = "auto"
     epochs: _Rounds = 10
     batch_size: BatchSize = 256
     shuffle: bool = True
@@ -190,7 +189,7 @@ class TreeParam(Settings):
 
 
 class ObjectiveParam(Settings):
-    objective: Annotated[Objective, _Lower]
+    objective: Objective
     params: list[float] | None = Field(None, max_length=1)
 
     @model_validator(mode="after")
@@ -207,7 +206,7 @@ class ObjectiveParam(Settings):
 
 
 class TreesParams(HorizontalParams):
-    task_type: Annotated[Literal["classification", "regression"] | None, _Lower] = Field(
+    task_type: Literal["classification", "regression"] | None = Field(
         None, description="By default that of the objective, or classification."
     )
     objective_param: ObjectiveParam | None = None

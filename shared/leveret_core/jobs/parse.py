@@ -30,7 +30,7 @@ def parse_job(document: dict[str, Any]) -> Job:
         raise InputError(
             "bad_job", "The job may hold only text, finite numbers, lists and mappings."
         ) from None
-    algorithm = str(document.get("algorithm"))
+    algorithm = str(document.get("algorithm")).strip().casefold()
     if algorithm not in JOB_TYPES:
         hint = suggestion(algorithm, JOB_TYPES)
         raise InputError("bad_job", f"The job's 'algorithm' must be one of {', '.join(JOB_TYPES)}.{hint}")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from leveret_core import limits
 from leveret_core.errors import InputError
@@ -12,8 +12,6 @@ from leveret_core.jobs.base import Job, Protections
 from leveret_core.jobs.params import BatchSize, CommonParams, Seed
 from leveret_core.nn.definitions import Network, check_network, custom_modules
 from leveret_core.plain import Settings
-
-_AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 
 LabelMethod = Literal["decoy", "coae", "none"]
 
@@ -23,7 +21,7 @@ class Interactive(Settings):
 
     layer: Literal["InteractiveLayer"] = "InteractiveLayer"
     out_dim: int = Field(ge=1, le=limits.INTERACTIVE_WIDTH)
-    activation: Annotated[Literal["relu", "tanh", "sigmoid", "none"] | None, _AnyCase] = "relu"
+    activation: Literal["relu", "tanh", "sigmoid", "none"] | None = "relu"
     dropout: float | None = Field(None, ge=0, lt=1, description="The probability of dropping a value.")
     guest_dim: PositiveInt | None = Field(None, description="Checked if given; inferred otherwise.")
     host_dim: PositiveInt | list[PositiveInt | None] | None = Field(
@@ -37,12 +35,12 @@ class Interactive(Settings):
 
 
 class EncryptParam(Settings):
-    method: Annotated[Literal["lattice", "paillier", "none"], _AnyCase] = "lattice"
+    method: Literal["lattice", "paillier", "none"] = "lattice"
     key_length: PositiveInt = Field(2048, description="Bits of a Paillier key.")
 
 
 class LabelProtection(Settings):
-    method: Annotated[LabelMethod, _AnyCase] = "decoy"
+    method: LabelMethod = "decoy"
     epsilon: float | None = Field(
         None, ge=0.01, le=50, description="For decoys; lower hides more. By default 1 for two classes."
     )
@@ -75,7 +73,7 @@ class CoaeParam(Settings):
 
 
 class VerticalParams(CommonParams):
-    task_type: Annotated[Literal["classification", "regression"], _AnyCase] = "classification"
+    task_type: Literal["classification", "regression"] = "classification"
     epochs: int = Field(10, ge=1, le=limits.EPOCHS)
     batch_size: BatchSize = 256
     shuffle: Literal["each_epoch", "once"] = Field("each_epoch", description="`once` is FATE's fixed order.")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from torch import nn
@@ -71,6 +71,7 @@ def checked(
         if name not in parameters or name in _NEVER_GIVEN:
             public = [known for known in parameters if not known.startswith("_") and known not in arguments]
             raise bad_network(where, f"unknown argument '{str(name)[:60]}'.{_hint(str(name), public)}")
+        value = _as_meant(parameters[name], value)
         if value is not None or parameters[name].default is inspect.Parameter.empty:
             _check_value(parameters[name], value, where)
         elif _type_name(parameters[name]) in _TYPES and name != "momentum":
@@ -87,6 +88,16 @@ def _type_name(parameter: inspect.Parameter) -> str:
     if declared is inspect.Parameter.empty and isinstance(parameter.default, bool | float | str):
         declared = type(parameter.default)
     return declared.__name__ if isinstance(declared, type) else str(declared)
+
+
+def _as_meant(parameter: inspect.Parameter, value: Any) -> Any:
+    """A number that was typed in quotes, or a whole one with a point."""
+    declared = _type_name(parameter)
+    if isinstance(value, str) and "str" not in declared:
+        with suppress(ValueError):
+            value = float(value)
+    whole = isinstance(value, float) and value.is_integer()
+    return int(value) if whole and "int" in declared and "float" not in declared else value
 
 
 def _check_value(parameter: inspect.Parameter, value: object, where: str) -> None:
