@@ -54,7 +54,7 @@ def test_a_vertical_job_takes_frames_and_files_and_predicts_under_the_callers_in
 
 
 def test_logistic_regression_from_frames_equals_the_pooled_model_and_converts():
-    frame = people().drop(columns="id")
+    frame = people().set_index("id")
     model = horizontal(HomoLR(name="risk", label="y", alpha=0.1, scale="none")).fit(data=halves(frame)).model
     columns = frame.drop(columns="y")
     pooled = LogisticRegression(C=1 / (0.1 * len(frame)), tol=1e-10).fit(columns, frame["y"])
@@ -62,6 +62,7 @@ def test_logistic_regression_from_frames_equals_the_pooled_model_and_converts():
     predicted = load_model("risk").predict(columns[::-1])
     assert predicted.index.equals(columns.index[::-1]) and model.classes() == [0, 1]
     assert np.allclose(predicted["score"], expected, atol=1e-6)
+    assert predicted.sort_values("id")["id"].tolist() == frame.index.tolist()
     assert np.allclose(model.convert().predict_proba(columns[::-1])[:, 1], expected, atol=1e-6)
     with pytest.raises(InputError, match="cannot be had as lightgbm"):
         model.convert("lightgbm")

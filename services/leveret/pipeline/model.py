@@ -56,8 +56,11 @@ class TrainedModel:
                 with self._read(space, data, label=False) as (predictor, dataset):
                     frame = predictor.predict(dataset)
         own = self._resolved(data.get(self.job.guest) if isinstance(data, Mapping) else data)
-        aligned = isinstance(own, pd.DataFrame) and len(own) == len(frame)
-        return frame.set_axis(own.index) if aligned else frame
+        if not isinstance(own, pd.DataFrame) or len(own) != len(frame):
+            return frame
+        # An index that shared a column's name would make that name ambiguous to pandas.
+        names = [None if name in frame.columns else name for name in own.index.names]
+        return frame.set_axis(own.index.set_names(names))
 
     def evaluate(self, data: Rows) -> dict[str, Any]:
         """`rows`, `metrics` and `calibration` for labelled rows."""
