@@ -67,7 +67,10 @@ def whole(values):
 
 
 def noise(operand, shape, rng):
-    digest = hashlib.shake_256(rng.bytes(32) + operand.astype(float).tobytes()).digest(8 * np.prod(shape))
+    key = rng.bytes(32)
+    digest = b"".join(
+        hashlib.shake_256(key + row.tobytes()).digest(8 * shape[1]) for row in operand.astype(float)
+    )
     return whole(np.frombuffer(digest, np.int64).reshape(shape) / 2**27)
 
 
@@ -147,8 +150,8 @@ def test_a_generator_that_repeats_gives_other_noise_on_other_operands(small):
     a, d = batch(small, 8)
     d = np.full_like(d, 0.75)
     other_a, other_d = a.copy(), d.copy()
-    other_a[0, 0] += 1
-    other_d[0, 0] = 0.5
+    other_a[:, 0] += 1
+    other_d[:, 0] = 0.5
     first, again, other = (
         step(*joined(small, shares), *pair) for pair in [(a, d), (a, d), (other_a, other_d)]
     )

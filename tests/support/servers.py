@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import pika
 import pytest
@@ -32,6 +33,7 @@ from leveret.stack.servers import SERVERS, find_programs
 from leveret_core.errors import LeveretError, RefusedError
 from leveret_core.files import write_private
 from leveret_core.site.file import load_site
+from leveret_core.site.keys import Keys
 
 PARTIES = ("bank", "bureau", "north", "south", "outsider")
 PATIENCE = 180
@@ -85,7 +87,9 @@ class Federation:
         need_programs(SERVERS)
         self._held = contextlib.ExitStack()
         self.network = Network(base_port=self._held.enter_context(free_ports()), tls=tls)
-        self.kit = create_federation(folder, parties, self.network)
+        # A site's secret decides its starting weights and decoys, so fixed ones make scores repeat.
+        with mock.patch.object(Keys, "generate", lambda party: Keys(party, party.encode().ljust(32)[:32])):
+            self.kit = create_federation(folder, parties, self.network)
         self.folder = self.kit.folder
         self.data = self.folder / "data"
         """Every worker's --data folder. Put or link files here at any time."""

@@ -1,4 +1,4 @@
-"""Showing a running job: a live bar in a terminal or notebook, and occasional lines anywhere else."""
+"""Showing a running job: a live bar in a terminal, and occasional lines anywhere else."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class ProgressDisplay:
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False)
-        self._live = self._console.is_terminal or self._console.is_jupyter
+        self._live = self._console.is_terminal
         self._bar = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}", markup=False),

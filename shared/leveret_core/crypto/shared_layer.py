@@ -83,11 +83,15 @@ class _Side:
     def _noise(self, operand: Integers, columns: int, rng: np.random.Generator) -> Integers:
         """Half a unit of the operand's last place, without which an exact product could be factored.
 
-        A caller's generator repeats from job to job. The noise depends on the operand too, or a peer could
-        read it off a product with zeros, or cancel it between two products.
+        A caller's generator repeats from job to job. A row's noise depends on that row too, or a peer could
+        read it off a product with zeros, or cancel it between two products. It depends on no other row, or
+        asking for one row in changing company would average it out.
         """
-        stream = hashlib.shake_256(rng.bytes(32) + operand.astype("<f8").tobytes())
-        words = np.frombuffer(stream.digest(8 * len(operand) * columns), "<i8").reshape(-1, columns)
+        key = rng.bytes(32)
+        streams = (hashlib.shake_256(key + row.tobytes()) for row in operand.astype("<f8"))
+        words = np.frombuffer(b"".join(each.digest(8 * columns) for each in streams), "<i8").reshape(
+            -1, columns
+        )
         return self._ring.encode(words * 2.0**-64, self._settings.weight_bits)
 
     def _read(self, residues: Integers, what: str) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -153,4 +154,17 @@ def _regression(truth: NDArray[Any], values: NDArray[np.float64]) -> _Measures:
         "r2": lambda: metrics.r2_score(truth, values) if varies else math.nan,
         "explained_variance": lambda: metrics.explained_variance_score(truth, values) if varies else math.nan,
         "median_absolute_error": lambda: metrics.median_absolute_error(truth, values),
+    }
+
+
+def summarise_folds(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    """The folds, with each metric's mean and standard deviation over those that define it."""
+    values = {
+        name: [fold["metrics"][name] for fold in folds if fold["metrics"][name] is not None]
+        for name in folds[0]["metrics"]
+    }
+    return {
+        "folds": folds,
+        "mean": {name: statistics.fmean(found) if found else None for name, found in values.items()},
+        "std": {name: statistics.pstdev(found) if found else None for name, found in values.items()},
     }

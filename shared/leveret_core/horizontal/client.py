@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Dataset
 from leveret_core.data.labels import positive_index
-from leveret_core.data.metrics import score
+from leveret_core.data.metrics import score, summarise_folds
 from leveret_core.data.preprocess import Impute, Preprocessor, Scale
 from leveret_core.errors import InputError, ProtocolError
 from leveret_core.horizontal.estimate import estimate
 from leveret_core.horizontal.fitting import Fit, diverged, watched_metrics
 from leveret_core.horizontal.fixed import OutOfRange
-from leveret_core.horizontal.folds import fold_numbers, summarise_folds
+from leveret_core.horizontal.folds import fold_numbers
 from leveret_core.horizontal.holding import agree_on_rows, load_own
 from leveret_core.horizontal.learner import Learner, Part, Problem, Tensors
 from leveret_core.horizontal.scores import Scores, pooled_scores

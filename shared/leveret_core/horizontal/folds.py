@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,16 +19,3 @@ def fold_numbers(ids: Sequence[str], settings: CvParam) -> NDArray[Any]:
     salt = settings.random_seed.to_bytes(8, "little")
     digests = b"".join(hashlib.blake2s(one.encode(), digest_size=4, salt=salt).digest() for one in ids)
     return np.asarray(np.frombuffer(digests, "<u4") % settings.n_splits)
-
-
-def summarise_folds(folds: list[dict[str, Any]]) -> dict[str, Any]:
-    """The folds, with each metric's mean and standard deviation over those that define it."""
-    values = {
-        name: [fold["metrics"][name] for fold in folds if fold["metrics"][name] is not None]
-        for name in folds[0]["metrics"]
-    }
-    return {
-        "folds": folds,
-        "mean": {name: statistics.fmean(found) if found else None for name, found in values.items()},
-        "std": {name: statistics.pstdev(found) if found else None for name, found in values.items()},
-    }

@@ -161,6 +161,12 @@ class VerticalJob(Job):
             isinstance(widths, list) and len(widths) != hosts
         ):
             raise ValueError(f"'interactive.host_num' and 'host_dim' must fit the job's {hosts} hosts")
+        rules = {str(part).casefold(): rule for part, rule in (self.interactive.initializer or {}).items()}
+        if rules.get("weight") and self.params.encrypt_param.method != "none":
+            raise ValueError(
+                "'interactive.initializer' cannot set weights under encryption: a rule such as 'eye' would "
+                "make the secret matrix known. Leave 'weight' out"
+            )
         named = self.parties[self.guest].validation is not None
         if named and self.validation_fraction:
             raise ValueError("give either 'validation_fraction' or a 'validate' dataset, not both")

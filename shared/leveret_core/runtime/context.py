@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,7 +70,7 @@ class Context:
         self.role = self.job.roles[self.party]
         self.hub = self.job.hub
         self.peers = peers_of(order, self.party)
-        self.random = Randomness(site, self.job)
+        self.random = Randomness(site, self.job, trial=order.kind == "check")
         self.model = model
         """This party's bundle of the version that is scored with, or warm-started from."""
         self._site, self._checkpoints, self._sink = site, checkpoints, sink
@@ -117,7 +118,10 @@ class Context:
     def source(self, dataset: str) -> Source:
         """Where one of this party's datasets is. It must not change between a job's attempts."""
         source = self._site.source(dataset)
-        current = fingerprint(source)
+        # Keyed, or any reader of the job could confirm a guess at a small file.
+        current = hmac.new(
+            self._site.keys.derive("fingerprints"), fingerprint(source).encode(), "sha256"
+        ).hexdigest()
         if self._progress.datasets.get(dataset, current) != current:
             message = f"{self.party}'s dataset '{dataset}' changed while the job ran. Submit the job again."
             raise InputError("dataset_changed", message, self.party)

@@ -12,13 +12,14 @@ _NO_EFFECT_ON_THE_MODEL = {"version", "name", "description", "deadline_seconds"}
 
 
 class Randomness:
-    def __init__(self, site: Site, job: Job) -> None:
+    def __init__(self, site: Site, job: Job, trial: bool = False) -> None:
+        """A `trial` sends gradients for known labels, so it must not share the real job's weights."""
         if site.simulation:
             secret = hashlib.sha256(f"leveret simulation {job.seed} {site.party}".encode()).digest()
         else:
             secret = site.keys.derive("randomness")
         settings = job.model_dump(mode="json", exclude=_NO_EFFECT_ON_THE_MODEL, exclude_defaults=True)
-        self._job_key = _keyed(secret, "job " + json.dumps(settings, sort_keys=True))
+        self._job_key = _keyed(secret, ("trial " if trial else "job ") + json.dumps(settings, sort_keys=True))
         self.lasting_key = _keyed(secret, "lasting")
         """The same for every job at this site, so that ten jobs reveal no more decoys than one."""
 

@@ -12,6 +12,8 @@ from leveret_core.nn.definitions import module_allowed
 from leveret_core.plain import Settings
 
 EVERYONE = ["*"]
+_USELESS_EPSILON = 5
+"""Above this, fewer than 1 in 140 decoys of two classes differ from the truth."""
 
 
 class Policy(Settings):
@@ -81,15 +83,18 @@ class Policy(Settings):
     def _label_refusals(
         self, party: str, method: str | None, epsilon: float | None
     ) -> Iterator[RefusedError]:
-        if method == "none":
-            if not self.allow_unprotected_labels:
-                yield refusal(party, "allow_unprotected_labels", "does not train without label protection")
-        elif method is not None and not allows(self.label_protections, method):
+        if method not in (None, "none") and not allows(self.label_protections, str(method)):
             yield refusal(party, "label_protections", f"does not accept {method} as label protection")
         try:
+            if method == "none" or (self.max_epsilon is None and (epsilon or 0) > _USELESS_EPSILON):
+                self.check_unprotected(party)
             self.check_epsilon(party, epsilon)
         except RefusedError as error:
             yield error
+
+    def check_unprotected(self, party: str) -> None:
+        if not self.allow_unprotected_labels:
+            raise refusal(party, "allow_unprotected_labels", "does not train without real label protection")
 
     def check_epsilon(self, party: str, epsilon: float | None) -> None:
         """Called again once the classes are counted, since the default epsilon depends on their number."""

@@ -26,6 +26,9 @@ from leveret_core.vertical.objective import DecoyObjective, Objective, measure, 
 from leveret_core.vertical.seeding import seed_privately, seed_torch
 from leveret_core.vertical.task import Task
 
+_FEW_VALUES = 10
+"""A regression on so few values is a classification by another name, and as much in need of protection."""
+
 
 class Guest:
     """Construction makes every check that needs no peer."""
@@ -43,6 +46,8 @@ class Guest:
         if job.params.label_method == "decoy":
             self.epsilon = asked.epsilon or default_epsilon(self.task.class_count)
             ctx.policy.check_epsilon(ctx.party, self.epsilon)
+        elif job.params.label_method is None and len(np.unique(labels)) <= _FEW_VALUES:
+            ctx.policy.check_unprotected(ctx.party)
         build_interactive(job.interactive, holding.width, [1])
         joined = torch.zeros(len(holding.sample), job.interactive.out_dim)
         top, output = settle_network(job.top, joined, "top", self._allowed)

@@ -144,7 +144,7 @@ class Holding:
         job, cv = self._job, self._job.params.cv_param
         if not shared:
             raise no_shared_rows("dataset")
-        self._ctx.policy.check_intersection(self._ctx.party, shared)
+        self._ctx.policy.check_intersection(self._ctx.party, len(aligned["train"]) or shared)
         if job.validation_fraction and not all(len(rows) for rows in aligned.values()):
             problem = f"validation_fraction leaves none of the {shared} shared rows on one side. Change it."
             raise InputError("too_few_rows", problem)

@@ -128,7 +128,7 @@ class HostScorer:
                     a = finite(
                         self._bottom(as_tensor(inputs[rows], self._device)), "The host's bottom output"
                     )
-                # The noise follows from this seed and the rows, so asking again averages nothing out.
+                # The noise follows from this seed and the row, so asking again averages nothing out.
                 self._end.send(a, np.random.default_rng(self._noise_seed), train=False)
             except UnreachableError:
                 raise

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from leveret_core.data.metrics import summarise_folds
 from leveret_core.errors import InputError, LeveretError
 from leveret_core.jobs.vertical import VerticalJob
 from leveret_core.models.bundle import Bundle
@@ -61,7 +61,7 @@ def located(party: str, moment: Callable[[], str]) -> Iterator[None]:
         party = error.party or party
         raise LeveretError(error.code, f"{party} stopped {moment()}. {error.message}", party) from None
     except (RuntimeError, ValueError, IndexError) as error:
-        message = f"{party}'s network failed {moment()} ({type(error).__name__}). Its own log has the cause."
+        message = f"{party}'s network failed {moment()} ({type(error).__name__}). Its `jobs show` says why."
         raise InputError("bad_network", message, party, str(error)) from error
 
 
@@ -147,13 +147,7 @@ class Training:
             "metrics": monitor.metrics["held_out"],
         }
         folds = [*self._ctx.progress.details.get("cv", {}).get("folds", []), fold]
-        values = {
-            name: [one["metrics"][name] for one in folds if one["metrics"][name] is not None]
-            for name in monitor.metrics["held_out"]
-        }
-        mean = {name: statistics.fmean(found) if found else None for name, found in values.items()}
-        std = {name: statistics.pstdev(found) if found else None for name, found in values.items()}
-        self._ctx.report(details={"cv": {"folds": folds, "mean": mean, "std": std}})
+        self._ctx.report(details={"cv": summarise_folds(folds)})
 
     def _report_model(self, learner: GuestLearner) -> None:
         ctx, params, monitor = self._ctx, self._job.params, learner.monitor
