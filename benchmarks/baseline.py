@@ -1,0 +1,79 @@
+"""What Leveret is compared with in this process: Paillier number by number, the bare curve, and LightGBM."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import statistics
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import lightgbm
+import pandas as pd
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from phe import paillier
+
+from benchmarks.meter import Figures
+
+_KEY_LENGTH = 2048
+_CURVE_SAMPLE = 100_000
+
+
+def _cpu_seconds_each(action: Callable[[], object], count: int) -> float:
+    start = time.process_time()
+    for _ in range(count):
+        action()
+    return (time.process_time() - start) / count
+
+
+def number_by_number(rows: int = 256, width: int = 32, out_dim: int = 32) -> Figures:
+    """A sample of python-paillier's operations on one core, times the number of each in a step."""
+    public, private = paillier.generate_paillier_keypair(n_length=_KEY_LENGTH)
+    left, right = public.encrypt(secrets.randbits(53)), public.encrypt(secrets.randbits(53))
+    encryptions = rows * width + width * out_dim
+    decryptions = rows * out_dim + width * out_dim + rows * width
+    products = 3 * rows * width * out_dim
+    seconds = statistics.median(
+        encryptions * _cpu_seconds_each(lambda: public.encrypt(secrets.randbits(53)), 30)
+        + decryptions * _cpu_seconds_each(lambda: private.decrypt(left), 60)
+        + products * _cpu_seconds_each(lambda: left * (secrets.randbits(22) | 1 << 22) + right, 2000)
+        for _ in range(3)
+    )
+    size = (encryptions + decryptions) * _KEY_LENGTH // 4
+    return {"step_seconds": seconds, "step_cpu_seconds": seconds, "step_mb": size / 1e6}
+
+
+def _multiply(count: int) -> float:
+    exchange, point = X25519PrivateKey.generate().exchange, X25519PublicKey.from_public_bytes(os.urandom(32))
+    start = time.perf_counter()
+    for _ in range(count):
+        exchange(point)
+    return count / (time.perf_counter() - start)
+
+
+def curve_rate() -> float:
+    """X25519 multiplications a second on all cores, with no hashing, matching or data to move."""
+    cores = os.cpu_count() or 1
+    with ProcessPoolExecutor(cores, get_context("fork")) as pool:
+        return sum(pool.map(_multiply, [_CURVE_SAMPLE] * cores))
+
+
+def lightgbm_fit(pooled: pd.DataFrame) -> Figures:
+    """The credit job's trees on one thread, binning included: the median of five fits."""
+    settings = {
+        "objective": "binary",
+        "learning_rate": 0.1,
+        "max_bin": 32,
+        "max_depth": 5,
+        "num_leaves": 32,
+        "num_threads": 1,
+        "verbosity": -1,
+    }
+    columns, labels = pooled.drop(columns=["id", "y"]).to_numpy(), pooled["y"].to_numpy()
+    seconds = statistics.median(
+        _cpu_seconds_each(lambda: lightgbm.train(settings, lightgbm.Dataset(columns, labels), 50), 1)
+        for _ in range(5)
+    )
+    return {"train_seconds": seconds, "cpu_seconds": seconds}

@@ -1,0 +1,133 @@
+"""Run a job and meter it from outside: its summary gives steps and bytes, and Linux gives CPU and memory.
+
+A step's wall time is the guest's training clock between two reports, over the steps between them, so it
+includes checkpoints and leaves out the first step. Its CPU time is that, times the cores that were busy
+meanwhile. Job processes are counted apart from the services: broker, store, registry and workers.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.workloads import Document
+from leveret.client.workspace import Summary, Workspace, require_success
+from leveret_core.jobs.events import FINISHED
+from tests.support.running import submit
+
+Figures = dict[str, Any]
+
+_POLL_SECONDS = 0.25
+_PATIENCE_SECONDS = 1200
+_FORK_SERVER = "leveret.party.forkserver"
+
+
+@dataclass(frozen=True)
+class _Sample:
+    at: float
+    summary: Summary
+    job_cpu: float
+    service_cpu: float
+
+
+class _Processes:
+    """This process's descendants. What one used is remembered after it ends."""
+
+    def __init__(self) -> None:
+        self._cpu: dict[int, float] = {}
+        self._job_pids: set[int] = set()
+        self._servers = [each for each in psutil.Process().children(recursive=True) if _forks(each)]
+        self.job_peak = self.party_peak = 0
+
+    def sample(self, summary: Summary) -> _Sample:
+        family: dict[int, list[psutil.Process]] = {}
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error), process.oneshot():
+                self._cpu[process.pid] = sum(process.cpu_times()[:2])
+                family.setdefault(process.ppid(), []).append(process)
+        for server in self._servers:
+            for job in family.get(server.pid, []):
+                with contextlib.suppress(psutil.Error, OSError):
+                    self._weigh(server, [job, *family.get(job.pid, [])])
+        job_cpu = sum(self._cpu[pid] for pid in self._job_pids)
+        return _Sample(time.perf_counter(), summary, job_cpu, sum(self._cpu.values()) - job_cpu)
+
+    def _weigh(self, server: psutil.Process, job: list[psutil.Process]) -> None:
+        self._job_pids.update(process.pid for process in job)
+        peak = sum(map(_peak_bytes, job))
+        if peak > self.job_peak:
+            # A job shares its fork server's heap, which would otherwise be counted twice.
+            standing = server.parent().memory_info().rss + server.memory_info().shared
+            self.job_peak, self.party_peak = peak, peak + standing
+
+
+def _forks(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return _FORK_SERVER in process.cmdline() and _FORK_SERVER not in process.parent().cmdline()
+    return False
+
+
+def _peak_bytes(process: psutil.Process) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
+
+
+def meter(workspace: Workspace, document: Document, stretch: float | None = None) -> Figures:
+    """Run a job to its end, or cancel it once `stretch` seconds of steps, and two steps, are timed."""
+    processes, started = _Processes(), time.perf_counter()
+    job_id = submit(workspace, document)
+    summary = workspace.known(job_id)
+    phases: dict[str, float] = {}
+    steps: list[_Sample] = []
+    while summary["state"] not in FINISHED:
+        sample = processes.sample(summary)
+        phases.setdefault(summary["phase"], sample.at - started)
+        if (steps[-1].summary["steps"] if steps else 0) < summary["steps"] < summary["total_steps"]:
+            steps.append(sample)
+        if stretch and len(steps) > 2 and sample.at - steps[0].at > stretch:
+            workspace.command(job_id, "cancel")
+            break
+        if sample.at - started > _PATIENCE_SECONDS:
+            workspace.command(job_id, "cancel")
+            raise TimeoutError(f"The job has not ended after {_PATIENCE_SECONDS} s.")
+        time.sleep(_POLL_SECONDS)
+        summary = workspace.summary(job_id)
+    figures = {"job_peak_mb": processes.job_peak / 1e6, "party_peak_mb": processes.party_peak / 1e6}
+    seconds, summary = time.perf_counter() - started, workspace.wait(job_id)
+    if summary["state"] != "cancelled":
+        require_success(summary)
+        figures |= {
+            "seconds": seconds,
+            "train_seconds": summary["train_seconds"],
+            "cpu_seconds": processes.sample(summary).job_cpu,
+            "mb": summary["bytes_sent"] / 1e6,
+        }
+    if "aligning" in phases and "training" in phases:
+        figures["align_seconds"] = phases["training"] - phases["aligning"]
+    per_step = _per_step(steps[0], steps[-1]) if len(steps) > 1 else {}
+    return per_step | figures | {"rows": summary["rows"], "total_steps": summary["total_steps"]}
+
+
+def _per_step(first: _Sample, last: _Sample) -> Figures:
+    def growth(field: str, party: str) -> Any:
+        return last.summary["parties"][party][field] - first.summary["parties"][party][field]
+
+    lead, parties = last.summary["lead"], last.summary["parties"]
+    steps = growth("steps", lead)
+    seconds = growth("train_seconds", lead) / steps
+    share = seconds / (last.at - first.at)
+    # Parties report at different moments, so each one's bytes go with its own steps. An arbiter has none.
+    sent = sum(growth("bytes_sent", party) / (growth("steps", party) or steps) for party in parties)
+    return {
+        "step_seconds": seconds,
+        "step_cpu_seconds": share * (last.job_cpu - first.job_cpu),
+        "step_service_cpu_seconds": share * (last.service_cpu - first.service_cpu),
+        "step_mb": sent / 1e6,
+        "steps_timed": steps,
+    }

@@ -1,0 +1,91 @@
+"""`make bench`: each workload beside its peer, on the real stack. It needs Linux and a quiet machine."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import scale, serving, targets
+from benchmarks.stack import Stack, running_stack
+from benchmarks.targets import Rows
+
+_RESULTS = Path(__file__).resolve().parent / ".results"
+
+
+def online(_: Stack) -> Rows:
+    """Requests to `leveret serve`, on a stack of its own."""
+    return {name: row for name, row in serving.measure().items() if isinstance(row, dict)}
+
+
+_WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
+    workload.__name__: workload
+    for workload in (
+        targets.start,
+        targets.lattice,
+        targets.paillier,
+        targets.unencrypted,
+        targets.fedavg,
+        targets.trees,
+        targets.full_batch,
+        targets.intersection,
+        scale.rows,
+        scale.width,
+        scale.parameters,
+        scale.parties,
+        scale.published,
+        scale.link,
+        online,
+        targets.sshe,
+    )
+}
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 or isinstance(value, int) else f"{value:.3g}"
+
+
+def _measure(name: str, stack: Stack, folder: Path) -> None:
+    print(f"\n{name}: {_WORKLOADS[name].__doc__}", flush=True)
+    load, started = os.getloadavg()[0], time.monotonic()
+    rows = _WORKLOADS[name](stack)
+    seconds = time.monotonic() - started
+    record = {"data": stack.credit, "load_before": load, "seconds": seconds, "rows": rows}
+    (folder / f"{name}.json").write_text(json.dumps(record, indent=2) + "\n")
+    for label, figures in rows.items():
+        print(f"  {label}:", ", ".join(f"{key} {_number(value)}" for key, value in figures.items()))
+    print(f"  ({seconds:.0f} s)", flush=True)
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:14}{workload.__doc__}" for name, workload in _WORKLOADS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"workloads:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help="by default, all")
+    parser.add_argument("--out", type=Path, default=_RESULTS, help="the folder for each workload's JSON")
+    options = parser.parse_args()
+    if unknown := [name for name in options.workloads if name not in _WORKLOADS]:
+        parser.error(f"there is no workload '{unknown[0]}'. Choose from: {', '.join(_WORKLOADS)}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    failed = []
+    with running_stack() as stack:
+        print(f"{os.cpu_count()} {platform.machine()} cores. The credit jobs use {stack.credit}.")
+        for name in options.workloads or _WORKLOADS:
+            try:
+                _measure(name, stack, options.out)
+            except Exception:
+                traceback.print_exc()
+                failed.append(name)
+    if failed:
+        sys.exit(f"These workloads failed: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()

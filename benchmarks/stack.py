@@ -1,0 +1,47 @@
+"""The real stack that the workloads share: RabbitMQ, MinIO, the registry and five workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import workloads
+from benchmarks.meter import Figures, meter
+from leveret.client.workspace import Workspace
+from tests.support.running import member_of
+from tests.support.servers import MINIO, RABBITMQ, Federation
+
+PARTIES = ("bank", "bureau", "north", "south")
+
+
+@dataclass(frozen=True)
+class Stack:
+    federation: Federation
+    bank: Workspace
+    credit: str
+    """What stands for the credit data, in words."""
+
+    @property
+    def data(self) -> Path:
+        return self.federation.data
+
+    def meter(self, document: workloads.Document, stretch: float | None = None) -> Figures:
+        return meter(self.bank, document, stretch)
+
+
+@contextmanager
+def running_stack() -> Iterator[Stack]:
+    with (
+        TemporaryDirectory(prefix="leveret-") as folder,
+        Federation(Path(folder) / "kit", PARTIES) as federation,
+    ):
+        for party in PARTIES:
+            federation.edit_site(party, policy={"allow_unencrypted": True, "allow_unprotected_labels": True})
+        credit = workloads.write_credit(federation.data)
+        federation.start(RABBITMQ, MINIO, "registry")
+        federation.start(*PARTIES, "arbiter")
+        with member_of(federation) as bank:
+            yield Stack(federation, bank, credit)
