@@ -6,9 +6,7 @@ added, or a token revoked, without a restart. A token is 256 random bits, so a p
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from leveret_core.errors import InputError
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.plain import Settings, read_file, validate
 from leveret_core.site.keys import Card
 
@@ -104,11 +102,7 @@ def _read(path: Path) -> _AccessFile:
 def _editing(path: Path) -> Iterator[_AccessFile]:
     """The file's content, written back afterwards. The lock is on the folder, as the file is replaced."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with locked(path.parent):
         access = _read(path) if path.exists() else _AccessFile(version=1)
         yield access
         write_private(path, access.model_dump_json(indent=1))
-    finally:
-        os.close(folder)

@@ -5,9 +5,14 @@ from __future__ import annotations
 import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from leveret_core.errors import RefusedError
+
+_BUSY = "Another Leveret command is at work here. Try again when it has finished."
 
 
 def write_private(path: Path, content: bytes | str) -> None:
@@ -31,11 +36,23 @@ def write_private(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes out of a short piece of work on `folder`."""
-    handle = os.open(folder, os.O_RDONLY)
+def locked(path: Path, seconds: float = 60, busy: str = _BUSY) -> Iterator[int]:
+    """Hold a file or folder and yield its descriptor, or say `busy` after waiting `seconds` for its holder.
+
+    The system lets go of the lock when its holder dies.
+    """
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    deadline = time.monotonic() + seconds
+    handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
+        while True:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    raise RefusedError("busy", busy, detail=f"It holds {path}.") from None
+                time.sleep(0.02)
+        yield handle
     finally:
         os.close(handle)

@@ -28,10 +28,9 @@ from leveret.stack import management
 from leveret.stack.create import create_federation
 from leveret.stack.kit import BUCKET, LOOPBACK, MINIO, PORTS, RABBITMQ, Network, Port
 from leveret.stack.local import LocalStack, cannot_listen
-from leveret.stack.locks import locked
 from leveret.stack.servers import SERVERS, find_programs
 from leveret_core.errors import LeveretError, RefusedError
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.site.file import load_site
 from leveret_core.site.keys import Keys
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import signal
 import threading
@@ -14,7 +13,7 @@ from leveret.logs import log_as
 from leveret.party.processes import fork_server
 from leveret.party.worker import Worker
 from leveret_core.errors import InputError
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.site.file import DATA_POINTER, load_site
 
 log = logging.getLogger(__name__)
@@ -32,13 +31,7 @@ def serve_party(site_file: Path, data: Path | None, metrics_host: str, metrics_p
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     site.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(site.state_dir / "worker.lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                "already_running", f"A worker for {site.party} already runs from this site."
-            ) from None
+    with locked(site.state_dir / "worker.lock", 0, f"A worker for {site.party} already runs from this site."):
         if data:
             write_private(site.state_dir / DATA_POINTER, str(data.absolute()))
         else:

@@ -26,11 +26,10 @@ from leveret.stack.kit import (
     Port,
     Record,
 )
-from leveret.stack.locks import locked
 from leveret.stack.sites import Credentials, write_site
 from leveret_core import limits
 from leveret_core.errors import InputError
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.jobs.names import ARBITER, PartyName
 from leveret_core.site.keys import Keys, write_members
 from leveret_core.site.policy import EVERYONE

@@ -15,10 +15,9 @@ from nacl.exceptions import CryptoError
 from pydantic import Field
 
 from leveret.stack.create import check_party_name
-from leveret.stack.locks import locked
 from leveret.stack.sites import Credentials, update_credentials, write_site
 from leveret_core.errors import InputError, RefusedError, suggestion
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.jobs.names import PartyName
 from leveret_core.plain import Settings, read_document, validate
 from leveret_core.site.file import Site, load_site

@@ -16,9 +16,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from leveret.stack.locks import locked
 from leveret_core.errors import InputError
-from leveret_core.files import write_private
+from leveret_core.files import locked, write_private
 from leveret_core.jobs.names import PartyName
 from leveret_core.plain import Settings, read_file, validate
 

@@ -9,8 +9,8 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from leveret.stack.locks import locked
 from leveret_core.errors import UnreachableError
+from leveret_core.files import locked
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from leveret.stack.kit import MINIO, OPERATOR, RABBITMQ, Kit
 from leveret.stack.local import LocalStack
-from leveret.stack.locks import locked
 from leveret_core.errors import UnreachableError
+from leveret_core.files import locked
 from leveret_core.jobs.names import ARBITER
 from leveret_core.site.file import load_site
 from leveret_core.transport.bus import CONVERTER, REGISTRY

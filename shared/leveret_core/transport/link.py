@@ -27,6 +27,7 @@ from leveret_core.wire.messages import Expected, Message, decode, encode
 
 HEARTBEAT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
+_REUSED_BYTES = 30 * limits.MIB
 
 
 class LinkBroken(UnreachableError):
@@ -49,6 +50,15 @@ class _Peer:
     held_bytes: int = 0
 
 
+def _reuse_freed_buffers() -> None:
+    """Spare each copy of a large message its page faults, which cost several times the copying.
+
+    glibc returns freed memory to the kernel, until it has seen a larger block freed (see mallopt(3)).
+    This block is never touched.
+    """
+    bytes(_REUSED_BYTES)
+
+
 class Link:
     """One party's links to `peers`. Construction waits for all their handshakes.
 
@@ -57,6 +67,7 @@ class Link:
     """
 
     def __init__(self, bus: Bus, session: Session, peers: Iterable[str], patience: float = 120.0) -> None:
+        _reuse_freed_buffers()
         self.session = session
         self.handshake = Handshake(session)
         self.bytes_sent = 0
