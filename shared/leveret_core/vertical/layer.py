@@ -149,7 +149,8 @@ def _in_threads(work: Callable[[str], Result], hosts: list[str]) -> list[Result]
     backend, jobs = joblib.parallel.get_active_backend()
 
     def configured(host: str) -> Result:
-        with joblib.parallel_config(backend, n_jobs=jobs):  # A thread does not inherit it.
+        # A thread does not inherit the configuration, and a backend serves one call at a time.
+        with joblib.parallel_config(type(backend)(), n_jobs=jobs):
             return work(host)
 
     with ThreadPoolExecutor(len(hosts)) as pool:
