@@ -40,8 +40,8 @@ _PRIME = gmpy2.mpz(2**255 - 19)
 _A = gmpy2.mpz(486662)
 _DOMAIN = b"leveret set intersection 1"
 _CHUNK = 4096
-# Below this, starting worker processes takes longer than the work.
-_PARALLEL_FROM = 20_000
+# Below this, worker processes would save a second or two, and each holds 100 MB for minutes afterwards.
+_PARALLEL_FROM = 50_000
 
 
 class Blinder:

@@ -55,14 +55,13 @@ def _form(one: str) -> str:
 
 def intersect(ctx: Context, ids: Sequence[str]) -> Positions:
     """The ascending positions in `ids`, which are distinct, of those that every party has."""
-    order = list(range(len(ids)))
-    secrets.SystemRandom().shuffle(order)
+    order = np.frombuffer(secrets.token_bytes(8 * len(ids)), np.uint64).argsort()
     blinder = Blinder()
-    blinded = Blinded(points=blinder.blind([ids[position] for position in order]))
+    blinded = Blinded(points=blinder.blind([ids[position] for position in order.tolist()]))
     for peer in ctx.peers:
         ctx.link.send(peer, blinded)
     places = (_at_guest if ctx.role == "guest" else _at_host)(ctx, blinder, len(ids))
-    return np.sort(np.array(order, np.int64)[places])
+    return np.sort(order[places])
 
 
 def _at_guest(ctx: Context, blinder: Blinder, count: int) -> Positions:
