@@ -3,6 +3,7 @@
 import contextlib
 import time
 
+import pandas as pd
 import psutil
 import pytest
 
@@ -185,4 +186,33 @@ def test_a_job_can_be_cancelled_before_its_lead_has_started_and_without_the_regi
     assert "cancel is queued" in leveret("jobs", "cancel", job_id, "--site", federation.site("bank")).stderr
     federation.kill("rabbitmq")  # what it has confirmed must be on its disk
     federation.start("rabbitmq", "bank", "registry")
+    assert bank.wait(job_id)["state"] == "cancelled"
+
+
+def test_a_job_survives_a_kill_during_the_set_intersection(federation, bank):
+    for name in ("left", "right"):
+        table = pd.read_csv(federation.data / f"{name}.csv", dtype={"id": str})
+        strangers = table.sample(15_000, replace=True, random_state=0)
+        strangers["id"] = [f"{name}-{row}" for row in range(len(strangers))]
+        pd.concat([table, strangers]).to_csv(federation.data / f"{name}_many.csv", index=False)
+    job = vertical("aligned-twice")
+    for party in job["parties"].values():
+        party["dataset"] += "_many"
+    job_id = submit(bank, job)
+    until(bank, job_id, lambda summary: summary["phase"] == "aligning")
+    job_processes(federation, "bureau")[0].kill()
+    summary = bank.wait(job_id)
+    assert (summary["state"], summary["attempts"], summary["rows"]) == ("succeeded", 2, 240)
+
+
+def test_two_thousand_steps_use_one_queue_a_party(federation, bank):
+    for party in PAIR:
+        federation.edit_site(party, policy={"allow_unencrypted": True})
+    job_id = submit(bank, endless("long", method="none"))
+    queues = []
+    for steps in (1, 2000):
+        until_training(bank, job_id, steps)
+        queues.append([name for name in federation.queues() if job_id in name])
+    bank.command(job_id, "cancel")
+    assert len(queues[0]) == 2 and queues[0] == queues[1]
     assert bank.wait(job_id)["state"] == "cancelled"

@@ -44,3 +44,35 @@ def test_a_host_brings_text(tmp_path):
     job = small_job(epochs=10)
     job["parties"]["bureau"]["bottom"] = [{"layer": "Embedding", "num_embeddings": 5, "embedding_dim": 4}]
     assert accuracy(job, tmp_path, bank, source) > 0.95
+
+
+SIGNALS = """
+import numpy as np
+
+class Signals:
+    def load(self, path):
+        self.rows = [line.split() for line in open(path)]
+
+    def get_sample_ids(self):
+        return [row[0] for row in self.rows]
+
+    def __len__(self):
+        return len(self.rows)
+
+    def __getitem__(self, index):
+        return np.array(self.rows[index][1:], np.float32)
+"""
+
+
+def test_a_host_brings_a_dataset_class_of_its_own(tmp_path, monkeypatch):
+    bank = write_tables(tmp_path, rows=60)["bank"]
+    lines = (f"{one} {2 * label - 1} 0.5\n" for one, label in zip(bank["id"], bank["y"], strict=True))
+    (tmp_path / "signals.dat").write_text("".join(lines))
+    (tmp_path / "host_signals.py").write_text(SIGNALS)
+    monkeypatch.syspath_prepend(tmp_path)
+    source = Source(
+        path=tmp_path / "signals.dat", loader="custom", module="host_signals", class_name="Signals"
+    )
+    job = small_job(epochs=10)
+    job["parties"]["bureau"]["bottom"] = [{"layer": "Linear", "out_features": 4}]
+    assert accuracy(job, tmp_path, bank, source) > 0.95
