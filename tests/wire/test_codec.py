@@ -108,7 +108,7 @@ class Stop(Message):
     pass
 
 
-SAMPLE = encode(Gradient(step=3, values=torch.ones(2, 2), rows=np.arange(2)))
+SAMPLE = bytes(encode(Gradient(step=3, values=torch.ones(2, 2), rows=np.arange(2))))
 
 
 def test_a_message_is_decoded_only_as_an_expected_type():

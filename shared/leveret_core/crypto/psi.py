@@ -82,9 +82,13 @@ def match(mine_twice: Points, theirs_twice: Points) -> tuple[NDArray[np.int64], 
     ranked = theirs[order]
     if (ranked[1:] == ranked[:-1]).any():
         raise ProtocolError("bad_points", "A peer sent the same id twice for the set intersection.")
-    places = np.searchsorted(ranked, mine).clip(max=len(ranked) - 1)
-    shared = np.flatnonzero(ranked[places] == mine)
-    return shared, order[places[shared]]
+    partners = np.empty(len(mine), np.int64)
+    for start in range(0, len(mine), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        places = np.searchsorted(ranked, mine[part]).clip(max=len(ranked) - 1)
+        partners[part] = np.where(ranked[places] == mine[part], order[places], -1)
+    shared = np.flatnonzero(partners >= 0)
+    return shared, partners[shared]
 
 
 def _hash_to_curve(text: str) -> bytes:

@@ -27,7 +27,7 @@ from leveret_core.wire.messages import Expected, Message, decode, encode
 
 HEARTBEAT_SECONDS = 1.0
 _POLL_SECONDS = 0.1
-_REUSED_BYTES = 30 * limits.MIB
+_REUSED_BYTES = 12 * limits.MIB
 
 
 class LinkBroken(UnreachableError):
@@ -45,8 +45,8 @@ class _Peer:
     beats_sent: int = 0
     beats_received: int = 0
     heard_at: float = field(default_factory=time.monotonic)
-    chunks: list[bytes] = field(default_factory=list)
-    inbox: deque[bytes] = field(default_factory=deque)
+    unfinished: bytearray = field(default_factory=bytearray)
+    inbox: deque[bytes | bytearray] = field(default_factory=deque)
     held_bytes: int = 0
 
 
@@ -89,7 +89,7 @@ class Link:
             raise
 
     def send(self, to: str, message: Message) -> None:
-        packed = memoryview(encode(message))
+        packed = encode(message)
         if len(packed) > limits.MESSAGE_BYTES:
             raise InputError(
                 "too_large",
@@ -235,7 +235,8 @@ class Link:
                 )
             peer.chunks_received += 1
             peer.held_bytes += len(body)
-            peer.chunks.append(body)
+            if peer.unfinished or envelope.kind is Kind.PART:
+                peer.unfinished += body
             if envelope.kind is Kind.LAST:
-                peer.inbox.append(b"".join(peer.chunks))
-                peer.chunks.clear()
+                peer.inbox.append(peer.unfinished or body)
+                peer.unfinished = bytearray()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -104,6 +105,7 @@ class Holding:
         """The rows among which validation rows are looked for."""
         if party.validation:
             self.validate = read_own(ctx, job, party.validation, self._preprocessor, True).sorted_by_id()
+        pa.default_memory_pool().release_unused()  # Reading leaves it more than the rows themselves take.
         first = np.arange(min(len(self.train), _SAMPLE_ROWS))
         self.sample = torch.from_numpy(self._preprocessor.inputs(self.train.take(first))[first])
         self.bottom: Network | None = None

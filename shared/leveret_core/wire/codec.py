@@ -23,11 +23,18 @@ _MAX_DIMENSIONS = 32
 
 def pack(tree: object) -> bytes:
     """Encode dicts, lists, text, bytes, numbers, arrays, tensors and models. Tuples come back as lists."""
-    packed: bytes = msgpack.packb(tree, default=_extend)
-    return packed
+    return bytes(pack_view(tree))
 
 
-def unpack(packed: bytes | bytearray) -> Any:
+def pack_view(tree: object) -> memoryview:
+    """As `pack`, but for its last copy."""
+    packer = msgpack.Packer(default=_extend, autoreset=False)
+    packer.pack(tree)
+    view: memoryview = packer.getbuffer()
+    return view
+
+
+def unpack(packed: bytes | bytearray | memoryview) -> Any:
     try:
         return msgpack.unpackb(packed, ext_hook=_restore, strict_map_key=False)
     except (ValueError, TypeError, RuntimeError, OverflowError, msgpack.UnpackException):

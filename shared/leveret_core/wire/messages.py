@@ -23,11 +23,11 @@ class Message(BaseModel):
 Expected = TypeVar("Expected", bound=Message)
 
 
-def encode(message: Message) -> bytes:
-    return codec.pack([type(message).__name__, message])
+def encode(message: Message) -> memoryview:
+    return codec.pack_view([type(message).__name__, message])
 
 
-def decode(packed: bytes | bytearray, sender: str, *expected: type[Expected]) -> Expected:
+def decode(packed: bytes | bytearray | memoryview, sender: str, *expected: type[Expected]) -> Expected:
     """The message in `packed`, which must be of one of the `expected` types."""
     wanted = " or ".join(kind.__name__ for kind in expected)
     try:
