@@ -42,6 +42,7 @@ class _Processes:
     def __init__(self) -> None:
         self._cpu: dict[int, float] = {}
         self._job_pids: set[int] = set()
+        self._weighed: dict[int, int] = {}
         self._servers = [each for each in psutil.Process().children(recursive=True) if _forks(each)]
         self.job_peak = self.party_peak = 0
 
@@ -53,18 +54,25 @@ class _Processes:
                 family.setdefault(process.ppid(), []).append(process)
         for server in self._servers:
             for job in family.get(server.pid, []):
-                with contextlib.suppress(psutil.Error, OSError):
+                with contextlib.suppress(psutil.Error, OSError, KeyError):  # It has just ended.
                     self._weigh(server, [job, *family.get(job.pid, [])])
         job_cpu = sum(self._cpu[pid] for pid in self._job_pids)
         return _Sample(time.perf_counter(), summary, job_cpu, sum(self._cpu.values()) - job_cpu)
 
     def _weigh(self, server: psutil.Process, job: list[psutil.Process]) -> None:
+        """Weigh a job process with its joblib workers, and then its whole party if they have grown."""
         self._job_pids.update(process.pid for process in job)
-        peak = sum(map(_peak_bytes, job))
-        if peak > self.job_peak:
-            # A job shares its fork server's heap, which would otherwise be counted twice.
-            standing = server.parent().memory_info().rss + server.memory_info().shared
-            self.job_peak, self.party_peak = peak, peak + standing
+        peaks = [_memory(process, "status") for process in job]
+        if (total := sum(each["VmHWM"] for each in peaks)) < 1.01 * self._weighed.get(job[0].pid, 0):
+            return
+        self._weighed[job[0].pid] = total
+        # Forked processes share heaps, and all share libraries. Each such page counts once.
+        party = [server.parent(), server, *job]
+        heaps = sum(_memory(process, "smaps_rollup")["Pss_Anon"] for process in party)
+        libraries = max(_memory(process, "status")["RssFile"] for process in party)
+        since_freed = sum(each["VmHWM"] - each["VmRSS"] for each in peaks)
+        self.job_peak = max(self.job_peak, peaks[0]["VmHWM"])
+        self.party_peak = max(self.party_peak, heaps + libraries + since_freed)
 
 
 def _forks(process: psutil.Process) -> bool:
@@ -73,16 +81,16 @@ def _forks(process: psutil.Process) -> bool:
     return False
 
 
-def _peak_bytes(process: psutil.Process) -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    return 1024 * int(found[1]) if found else 0
+def _memory(process: psutil.Process, file: str) -> dict[str, int]:
+    text = Path(f"/proc/{process.pid}/{file}").read_text()
+    return {name: 1024 * int(size) for name, size in re.findall(r"(\w+):\s*(\d+) kB", text)}
 
 
 def meter(workspace: Workspace, document: Document, stretch: float | None = None) -> Figures:
     """Run a job to its end, or cancel it once `stretch` seconds of steps, and two steps, are timed."""
-    processes, started = _Processes(), time.perf_counter()
+    started = time.perf_counter()
     job_id = submit(workspace, document)
-    summary = workspace.known(job_id)
+    summary, processes = workspace.known(job_id), _Processes()
     phases: dict[str, float] = {}
     steps: list[_Sample] = []
     while summary["state"] not in FINISHED:

@@ -21,7 +21,7 @@ _RESULTS = Path(__file__).resolve().parent / ".results"
 
 def online(_: Stack) -> Rows:
     """Requests to `leveret serve`, on a stack of its own."""
-    return {name: row for name, row in serving.measure().items() if isinstance(row, dict)}
+    return {name: row for name, row in serving.measure(400).items() if isinstance(row, dict)}
 
 
 _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {

@@ -78,7 +78,7 @@ def parties(_: Stack) -> Rows:
         def embedded(document: workloads.Document) -> Figures:
             with Embedded(folder / "home", folder) as workspace:
                 figures = meter(workspace, document, _STRETCH)
-            del figures["party_peak_mb"]  # All workers are threads of this process.
+            del figures["party_peak_mb"], figures["step_service_cpu_seconds"]  # Those run in this process.
             return figures
 
         def vertical(hosts: int) -> Figures:
@@ -86,7 +86,8 @@ def parties(_: Stack) -> Rows:
             return embedded(workloads.vertical(datasets=_by_columns(folder, 4096, columns), epochs=100))
 
         def fedavg(clients: int) -> Figures:
-            return embedded(workloads.fedavg(folder, [f"client{number}" for number in range(clients)]))
+            names = [f"client{number}" for number in range(clients)]
+            return embedded(workloads.fedavg(folder, names, widths=(32, 800, 800, 10)))
 
         return _growth("lattice", vertical(1), vertical(10)) | _growth("FedAvg", fedavg(3), fedavg(30))
 
