@@ -42,10 +42,13 @@ def test_the_guest_reports_pooled_metrics_and_each_party_its_own(job):
     assert trained.progress.rows == (~aside).sum()
     for part, rows in (("train", frame[~aside]), ("validate", frame[aside])):
         assert trained.progress.metrics[part] == pytest.approx(metrics_on(trained, rows), abs=2e-3)
-        own = trained.progress.details["local_metrics"][part], trained.ran["south"].last.metrics[part]
+        own = trained.progress.details["local_metrics"], trained.ran["south"].last.metrics
         for reported, held in zip(own, (rows.loc[:149], rows.loc[240:]), strict=True):
-            assert reported == pytest.approx(metrics_on(trained, held), abs=5.01e-4)
-            assert all(value == float(f"{value:.3g}") for value in reported.values())
+            if len(held) < 20:  # as the south's validation rows are
+                assert part not in reported
+                continue
+            assert reported[part] == pytest.approx(metrics_on(trained, held), abs=5.01e-4)
+            assert all(value == float(f"{value:.3g}") for value in reported[part].values())
     assert trained.progress.steps == trained.progress.total_steps > 0
 
 
