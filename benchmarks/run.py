@@ -30,6 +30,7 @@ _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
         targets.start,
         targets.lattice,
         targets.paillier,
+        targets.ciphers,
         targets.unencrypted,
         targets.fedavg,
         targets.trees,

@@ -10,6 +10,7 @@ import time
 import pandas as pd
 
 from benchmarks import baseline, workloads
+from benchmarks.cipher_step import cipher_step
 from benchmarks.meter import Figures
 from benchmarks.peers import run_peer
 from benchmarks.stack import Stack
@@ -48,6 +49,14 @@ def paillier(stack: Stack) -> Rows:
     """Steps of the credit job under Paillier at 2048 bits. Target: 60 times the baseline."""
     ours = stack.meter(workloads.vertical("paillier"), stretch=15)
     return _beside(ours, "number by number", baseline.number_by_number())
+
+
+def ciphers(_: Stack) -> Rows:
+    """The two ciphers alone on one core, beside the baseline."""
+    rows = {"lattice": cipher_step("lattice", 15), "paillier": cipher_step("paillier", 1)}
+    theirs = baseline.number_by_number()
+    faster = {f"{name} cpu": theirs["step_cpu_seconds"] / rows[name]["step_cpu_seconds"] for name in rows}
+    return rows | {"number by number": theirs, "times faster": faster}
 
 
 def unencrypted(stack: Stack) -> Rows:
