@@ -8,8 +8,15 @@ PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 demo: $(VENV)/.installed
 	$(BIN)/leveret demo
 
+# The algorithms' tests fork their parties, so they keep out of processes that have run servers or TensorFlow.
+FORKING := tests/vertical tests/horizontal tests/runtime
+SLOWEST := tests/system tests/stack
+OTHERS := $(filter-out $(FORKING) $(SLOWEST) tests/support tests/__pycache__,$(patsubst %/,%,$(wildcard tests/*/)))
+PYTEST := $(BIN)/pytest --numprocesses 2 --quiet --durations 10
+
 test: lint browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet --durations 10
+	$(PYTEST) $(FORKING)
+	$(PYTEST) --dist loadfile --no-loadscope-reorder $(SLOWEST) $(OTHERS)
 
 # The web pages are tested in Chromium. Without it those tests are skipped, or fail where CI is set.
 browser:

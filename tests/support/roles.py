@@ -3,7 +3,10 @@
 There is no worker and no registry here, so a test can watch or break the protocol itself.
 """
 
+import faulthandler
+import gc
 import multiprocessing
+import sys
 import tempfile
 import traceback
 from dataclasses import dataclass, field
@@ -89,6 +92,9 @@ def run_roles(
 
 def _attempt(role, order, sites, attempt, resume, models, checkpoint_seconds):
     def play(site, pipe):
+        gc.freeze()  # the test process's garbage may wait, as it is collected, for threads that are not here
+        faulthandler.dump_traceback_later(100, file=sys.__stderr__)  # shows where, should a party hang
+        pipe.recv()
         torch.set_num_threads(1)
         ran = Ran()
         try:
@@ -114,6 +120,9 @@ def _attempt(role, order, sites, attempt, resume, models, checkpoint_seconds):
         theirs.close()
         pipes[ours] = name
     try:
+        # A party that connects wakes the broker's threads, and a fork must not catch one holding a lock.
+        for pipe in pipes:
+            pipe.send("start")
         while pipes:
             pipe = wait(list(pipes))[0]
             answer = pipe.recv()
