@@ -1,12 +1,16 @@
 """A worker's own rules, on embedded state."""
 
 import errno
+import os
 import time
+from pathlib import Path
 
+import psutil
 import pytest
 
 from leveret.party import office, worker
 from leveret.party.intake import check_order
+from leveret.party.processes import fork_server
 from leveret.stack.embedded import Embedded
 from leveret_core.errors import InputError
 from leveret_core.jobs.events import Event, Facts, Failure
@@ -96,3 +100,22 @@ def test_a_registered_version_means_success_even_if_its_parties_gave_up_too_soon
     assert summarise(facts, events, None)["state"] == "failed"
     summary = summarise(facts, events, "m/1")
     assert (summary["state"], summary["error"]) == ("succeeded", None)
+
+
+def test_a_job_that_spreads_over_cores_leaves_no_process_or_semaphore(space, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    job = endless()
+    job["params"]["encrypt_param"] = {"method": "paillier", "key_length": 1024}
+    job_id = submit(space, job)
+    until_training(space, job_id)
+    started = psutil.Process(fork_server()._server.pid).children(recursive=True)
+
+    def semaphores():
+        return [path for each in started for path in Path("/dev/shm").glob(f"sem.loky-{each.pid}-*")]
+
+    assert len(started) > 2 and semaphores()
+    space.command(job_id, "cancel")
+    eventually(
+        lambda: not any(each.is_running() and each.status() != "zombie" for each in started), seconds=60
+    )
+    assert not semaphores()

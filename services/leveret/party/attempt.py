@@ -76,7 +76,8 @@ def live(channel: socket.socket) -> None:
         with contextlib.suppress(OSError, ValueError):
             for line in lines:
                 assignment.site = Site.model_validate_json(line)
-        os.killpg(0, signal.SIGKILL)
+        os.killpg(0, signal.SIGTERM)
+        os._exit(1)
 
     watchdog = threading.Thread(target=die_with_worker, daemon=True)
     watchdog.start()

@@ -122,7 +122,8 @@ class JobProcess:
         """Kill the process and all that it started. It writes no checkpoint after this returns."""
         with contextlib.suppress(OSError):
             if pid := self.pid:
-                os.killpg(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
+                os.killpg(pid, signal.SIGTERM)
                 self._reader.join(5)
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
@@ -136,7 +137,8 @@ class JobProcess:
                 self._wake()
         if pid := self.pid:
             self.pid = None
+            # This ends joblib's workers. Their resource tracker outlives it, and unlinks their semaphores.
             with contextlib.suppress(OSError):
-                os.killpg(pid, signal.SIGKILL)  # whatever it leaves behind, such as joblib's workers
+                os.killpg(pid, signal.SIGTERM)
         self.messages.append({"exited": True})
         self._wake()
