@@ -24,8 +24,8 @@ def serving_sandbox(tmp_path_factory):
 
 @pytest.fixture
 def space(serving_sandbox):
-    serving_sandbox.rules = {}
-    return serving_sandbox
+    yield serving_sandbox
+    serving_sandbox.rules = {}  # now, as the next test's session fixtures run jobs before its own are set up
 
 
 @pytest.fixture(scope="session")
