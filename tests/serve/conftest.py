@@ -19,6 +19,7 @@ class Sandbox(Embedded):
 def serving_sandbox(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serve")
     with Sandbox(folder / "home", jobs.write_data(folder / "data")) as space:
+        space.own_site("north")  # enrolled before any worker starts, so that all know it from the first
         yield space
 
 
