@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 
+# pip compiles nothing, as most modules are never imported. Python must keep those that it does compile.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test browser lint chaos bench
 
 demo: $(VENV)/.installed

@@ -1,6 +1,8 @@
+import contextlib
 import queue
 import socket
 import threading
+import time
 
 import pytest
 
@@ -67,18 +69,39 @@ def test_writing_to_a_stranger_is_an_error_that_spoils_nothing_else(broker, mail
 
 
 def test_a_temporary_mailbox_goes_with_its_connection(broker):
-    bureau, bank = broker.connect("bureau"), broker.connect("bank")
-    bureau.open_mailbox("scratch", lambda _: None)
-    bank.send(Address("bureau", "scratch"), b"here", durable=True)
-    bureau.close()
+    """Writing without a pause catches the mailbox as it goes, which must not pass for a full one."""
+    bank = broker.connect("bank")
 
-    def gone():
-        try:
-            bank.send(Address("bureau", "scratch"), b"here", durable=True)
-        except InputError:
-            return True
+    def write_until_refused(mailbox):
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            bank.send(Address("bureau", mailbox), b"here", durable=True)
 
-    eventually(gone, seconds=30)
+    for mailbox in map("scratch{}".format, range(20)):
+        bureau = broker.connect("bureau")
+        bureau.open_mailbox(mailbox, lambda _: None)
+        bank.send(Address("bureau", mailbox), b"here", durable=True)
+        threading.Thread(target=bureau.close).start()
+        with pytest.raises(InputError, match="'bureau' is not a member"):
+            write_until_refused(mailbox)
+
+
+def test_a_full_mailbox_is_named_and_takes_messages_again_once_it_is_read(servers):
+    small = Address("bureau", "small")
+    with (
+        servers.pika("bureau") as connection,
+        contextlib.closing(connect(servers.broker_url("bank"))) as bank,
+    ):
+        channel = connection.channel()
+        limit = {"x-max-length": 1, "x-overflow": "reject-publish"}
+        channel.queue_declare(small.queue, exclusive=True, arguments=limit)
+        channel.queue_bind(small.queue, small.exchange, small.routing_key)
+        bank.send(small, b"first", durable=True)
+        with pytest.raises(UnreachableError, match="no room for more messages to bureau"):
+            bank.send(small, b"second", durable=True)
+        assert channel.basic_get(small.queue, auto_ack=True)[2] == b"first"
+        bank.send(small, b"third", durable=True)
+        assert channel.basic_get(small.queue, auto_ack=True)[2] == b"third"
 
 
 def test_a_lost_connection_is_reported(broker):

@@ -30,6 +30,7 @@ logging.getLogger("pika").setLevel(logging.CRITICAL)
 
 _PATIENCE_SECONDS = 30
 _HEARTBEAT_SECONDS = 30
+_PAUSES_SECONDS = (0, 0.05, 0.25, 1)
 
 
 class _ConfirmedChannel:
@@ -43,6 +44,16 @@ class _ConfirmedChannel:
         channel.add_on_return_callback(self._on_return)
 
     def publish(self, to: Address, body: bytes, properties: pika.BasicProperties, connection: Any) -> None:
+        """The broker refuses alike when a queue is full and when it is going away, so we ask again."""
+        for pause in _PAUSES_SECONDS:
+            time.sleep(pause)
+            if self._is_accepted(to, body, properties, connection):
+                return
+        raise UnreachableError("broker_full", f"The broker has no room for more messages to {to.owner}.")
+
+    def _is_accepted(
+        self, to: Address, body: bytes, properties: pika.BasicProperties, connection: Any
+    ) -> bool:
         self._answered.clear()
         self._returned = False
         self.channel.basic_publish(to.exchange, to.routing_key, body, properties, mandatory=True)
@@ -54,8 +65,7 @@ class _ConfirmedChannel:
             raise ConnectionError
         if self._returned or not self._answered.is_set():
             raise InputError("unknown_party", f"'{to.owner}' is not a member of this federation.")
-        if not self._accepted:
-            raise UnreachableError("broker_full", f"The broker has no room for more messages to {to.owner}.")
+        return self._accepted
 
     def _on_confirm(self, frame: Any) -> None:
         self._accepted = isinstance(frame.method, pika.spec.Basic.Ack)
