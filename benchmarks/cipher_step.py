@@ -33,7 +33,8 @@ def cipher_step(method: Literal["lattice", "paillier"], steps: int) -> Figures:
         ahead.append(time.process_time() - start)
         forward = host.forward(a, rng, train=True)
         z = guest.forward(forward, _ROWS)
-        backward = guest.backward(d, _RATE, rng)
+        operands = host.operands()
+        backward = guest.backward(operands, d, _RATE, rng)
         gradient = host.backward(backward)
         totals.append(time.process_time() - start)
         np.testing.assert_allclose(z, a @ weights, atol=1e-3)
@@ -41,5 +42,5 @@ def cipher_step(method: Literal["lattice", "paillier"], steps: int) -> Figures:
     return {
         "step_cpu_seconds": statistics.median(totals[1:]),
         "of_which_ahead": statistics.median(ahead[1:]),
-        "step_mb": (len(msgpack.packb(forward)) + len(msgpack.packb(backward))) / 1e6,
+        "step_mb": len(msgpack.packb([forward, operands, backward])) / 1e6,
     }

@@ -59,7 +59,7 @@ def batch(settings, rows, seed=0):
 
 def step(guest, host, a, d, seed=0):
     z = guest.forward(sent(host.forward(a, generator(seed), train=True)), len(a))
-    return z, host.backward(sent(guest.backward(d, RATE, generator(seed + 1000))))
+    return z, host.backward(sent(guest.backward(sent(host.operands()), d, RATE, generator(seed + 1000))))
 
 
 def whole(values):
@@ -163,13 +163,13 @@ def test_a_generator_that_repeats_gives_other_noise_on_other_operands(small):
 
 def test_prediction_sends_only_the_product_and_changes_nothing(small):
     guest, host = joined(small)
-    weights, (a, d) = open_shares(small, guest.share, host.share), batch(small, 30)
+    weights, (a, _) = open_shares(small, guest.share, host.share), batch(small, 30)
     guest.forward(host.forward(a, generator(), train=True), 30)
     payload = host.forward(a.astype(np.float32), generator(), train=False)
     assert list(payload) == ["output"]
     np.testing.assert_allclose(guest.forward(payload, 30), a @ weights, atol=1e-3)
     with pytest.raises(ProtocolError, match="no training batch"):
-        guest.backward(d, RATE, generator())
+        host.backward({})
     np.testing.assert_array_equal(open_shares(small, guest.share, host.share), weights)
 
 
@@ -208,9 +208,9 @@ def test_senders_refuse_what_the_layer_cannot_hold_and_lose_nothing(small, value
         host.forward(np.where(a > 1, value, a), generator(), train=True)
     guest.forward(host.forward(a, generator(), train=True), 8)
     with pytest.raises(LeveretError, match=r"interactive_layer_lr, reached 64") as backward:
-        guest.backward(np.where(d > 0, value, d), 1.0, generator())
+        guest.backward(host.operands(), np.where(d > 0, value, d), 1.0, generator())
     assert {starting.value.code, forward.value.code, backward.value.code} == {"overflow"}
-    gradient = host.backward(guest.backward(d, RATE, generator(1000)))
+    gradient = host.backward(guest.backward(host.operands(), d, RATE, generator(1000)))
     np.testing.assert_array_equal(gradient, step(*joined(small), a, d)[1])
 
 
@@ -239,12 +239,14 @@ def test_malformed_payloads_are_protocol_errors_and_change_nothing(small):
     (guest, host), (a, d) = joined(small), batch(small, 8)
     forward = host.forward(a, generator(), train=True)
     guest.forward(forward, 8)
-    backward = guest.backward(d, RATE, generator(1000))
+    operands = host.operands()
+    backward = guest.backward(operands, d, RATE, generator(1000))
     strangers = joined(small)
     receivers = [
         (strangers[0].open, host.opening()),
         (strangers[1].open, guest.opening()),
         (lambda payload: guest.forward(payload, 8), forward),
+        (lambda payload: guest.backward(payload, d, RATE, generator()), operands),
         (host.backward, backward),
     ]
     for receive, payload in receivers:
@@ -259,10 +261,11 @@ def test_malformed_payloads_are_protocol_errors_and_change_nothing(small):
 @pytest.mark.parametrize("field", ["output", "inputs", "share"])
 def test_numbers_beyond_the_modulus_are_refused(small, field):
     (guest, host), (a, d) = joined(small), batch(small, 8)
-    payload = host.forward(a, generator(), train=True)
+    forward, operands = host.forward(a, generator(), train=True), host.operands()
+    payload = forward if field == "output" else operands
     payload[field] = [b"\xff" * len(blob) for blob in payload[field]]
     with pytest.raises(ProtocolError, match=r"beyond its modulus|not a Paillier ciphertext"):
-        guest.backward(guest.forward(payload, 8) * d, RATE, generator())
+        guest.backward(operands, guest.forward(forward, 8) * d, RATE, generator())
 
 
 def test_a_paillier_key_shorter_than_agreed_is_refused():
@@ -316,7 +319,8 @@ def test_the_credit_step_keeps_its_margin_and_its_size():
     (guest, host), (a, d) = joined(CREDIT), batch(CREDIT, 256)
     forward = host.forward(a, generator(), train=True)
     guest.forward(forward, 256)
-    size = len(msgpack.packb([forward, guest.backward(d, RATE, generator())]))
+    operands = host.operands()
+    size = len(msgpack.packb([forward, operands, guest.backward(operands, d, RATE, generator())]))
     assert step_bytes(CREDIT) < size < step_bytes(CREDIT) + 1000 < 6e6
     assert privacy_margin(CREDIT) == pytest.approx(47.9, abs=0.05)
     assert privacy_margin(replace(CREDIT, batch_rows=30_000)) > 40

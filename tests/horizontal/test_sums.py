@@ -120,7 +120,7 @@ def watching(ctx):
         return message
 
     ctx.link.receive = receiving
-    ctx.link.send = lambda to, message: (to == "bank" and seen["sent"].append(message), send(to, message))
+    ctx.link.send = lambda to, message: ("bank" in to and seen["sent"].append(message), send(to, message))
     run(ctx)
     return seen
 

@@ -45,6 +45,18 @@ def test_unencrypted_training_equals_one_ordinary_network(tmp_path, task, hosts)
     assert (ran["bank"].last.rows, ran["bank"].last.steps) == (80, 9)
 
 
+@pytest.mark.parametrize("protection", ["none", "decoy"])
+def test_a_top_that_begins_in_place_trains_as_one_that_does_not(tmp_path, protection):
+    write_tables(tmp_path)
+    trained = []
+    for inplace in (False, True):
+        job = small_job(label_protection={"method": protection})
+        job["interactive"] = {"out_dim": 4, "activation": "none"}
+        job["top"] = [{"layer": "ReLU", "inplace": inplace}, *job["top"]]
+        trained.append(losses(train(job, tmp_path)))
+    assert trained[0] == trained[1]
+
+
 def test_shuffling_once_gives_fates_batches_in_every_epoch(tmp_path):
     tables, job = write_tables(tmp_path), small_job(shuffle="once") | {"scale": "none"}
     order = list(range(80))

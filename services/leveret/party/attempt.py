@@ -38,6 +38,8 @@ from leveret_core.transport.link import Link
 from leveret_core.vertical.run import run as run_vertical
 
 _LINK_PATIENCE_SECONDS = 120
+# SEAL holds the interpreter's lock, and pika's threads need it back after every 64 kB that they move.
+_SWITCH_SECONDS = 0.0002
 
 
 class _Worker:
@@ -107,6 +109,7 @@ def live(channel: socket.socket) -> None:
 def _engines(compute: Compute) -> Iterator[None]:
     """Set the threads for arithmetic, and where joblib sends the work that needs no shared state."""
     torch.set_num_threads(compute.threads)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     with contextlib.ExitStack() as stack:
         stack.enter_context(threadpool_limits(compute.threads))
         if compute.dask_scheduler:

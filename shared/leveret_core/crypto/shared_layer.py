@@ -6,6 +6,7 @@ z = aW, a step is one round trip:
     host to guest   [a·Wg + a·Wh]g, [a]h, [Wh]h          the guest reads z, and takes R from Wg
     guest to host   [d·Whᵀ + d·Wgᵀ]h, [R − lr·aᵀd]h, [Wg]g   the host reads its gradient, and adds to Wh
 
+The host's first value leaves ahead of the other two, its operands, so the guest works while it encrypts them.
 Keys and masks are fresh and cancel exactly. Only rounding and the noise on results come from the caller's
 generator, so the same W and generator give the same bits. Nothing here does any I/O.
 """
@@ -101,7 +102,6 @@ class _Side:
 class GuestLayer(_Side):
     """The party that learns `z`, and supplies the gradient."""
 
-    _pending: tuple[int, list[bytes], list[bytes]] | None = None
     _next: tuple[Integers, list[bytes]] | None = None
 
     def opening(self) -> Payload:
@@ -113,23 +113,17 @@ class GuestLayer(_Side):
         self._cipher.meet(key)
 
     def forward(self, payload: Payload, rows: int) -> NDArray[np.float64]:
-        settings, self._pending = self._settings, None
-        if isinstance(payload, dict) and len(payload) == 1:
-            (output,) = _fields(payload, "output")
-        else:
-            output, inputs, share = _fields(payload, "output", "inputs", "share")
-            inputs = self._cipher.check(inputs, settings.update(rows))
-            self._pending = rows, inputs, self._cipher.check(share, settings.gradient)
-        return self._read(
-            self._cipher.decrypt(output, rows, settings.output), "The interactive layer's output"
-        )
+        (output,) = _fields(payload, "output")
+        residues = self._cipher.decrypt(output, rows, self._settings.output)
+        return self._read(residues, "The interactive layer's output")
 
-    def backward(self, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
-        if self._pending is None:
-            raise malformed("no training batch for this gradient")
-        settings, ring = self._settings, self._ring
-        rows, inputs, host_share = self._pending
+    def backward(self, operands: Payload, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
+        """`operands` is what the host's method of that name gave for the batch whose gradient is `d`."""
+        settings, ring, rows = self._settings, self._ring, len(d)
         _expect_shape(d, rows, settings.out_dim)
+        inputs, host_share = _fields(operands, "inputs", "share")
+        inputs = self._cipher.check(inputs, settings.update(rows))
+        host_share = self._cipher.check(host_share, settings.gradient)
         d = np.asarray(d, np.float64)
         what = "The gradient at the interactive layer, times interactive_layer_lr,"
         with np.errstate(invalid="ignore", over="ignore"):
@@ -145,7 +139,7 @@ class GuestLayer(_Side):
         gradient = self._cipher.multiply(scaled, host_share, own_part, settings.gradient)
         (weights, share), self._next = self._next or self._next_share(), None
         update = self._cipher.multiply(-step.T, inputs, (self._weights - weights).T, settings.update(rows))
-        self._weights, self._pending = weights, None
+        self._weights = weights
         return {"gradient": gradient, "exponent": exponent, "update": update, "share": share}
 
     def prepare(self) -> None:
@@ -162,7 +156,8 @@ class GuestLayer(_Side):
 class HostLayer(_Side):
     """The party that supplies `a`, and learns its gradient."""
 
-    _pending_rows: int | None = None
+    _batch: Integers | None = None
+    """The encoded `a` that waits for its gradient."""
 
     def opening(self) -> Payload:
         return {"key": self._cipher.public_key()}
@@ -181,17 +176,21 @@ class HostLayer(_Side):
         bounded = _bounded(a, "The host's bottom output", remedy)
         scaled = self._ring.encode(bounded, settings.operand_bits)
         own_part = scaled @ self._weights + self._noise(scaled, settings.out_dim, rng)
-        payload = {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
-        if train:
-            payload["inputs"] = self._cipher.encrypt(scaled, settings.update(rows))
-            payload["share"] = self._cipher.encrypt(self._weights.T, settings.gradient)
-        self._pending_rows = rows if train else None
-        return payload
+        self._batch = scaled if train else None
+        return {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
+
+    def operands(self) -> Payload:
+        """What the guest needs for the backward pass of the batch that was last sent for training."""
+        assert self._batch is not None
+        return {
+            "inputs": self._cipher.encrypt(self._batch, self._settings.update(len(self._batch))),
+            "share": self._cipher.encrypt(self._weights.T, self._settings.gradient),
+        }
 
     def backward(self, payload: Payload) -> NDArray[np.float64]:
-        settings, rows = self._settings, self._pending_rows
-        if rows is None:
+        if self._batch is None:
             raise malformed("a gradient for no training batch")
+        settings, rows = self._settings, len(self._batch)
         gradient, exponent, update, share = _fields(payload, "gradient", "exponent", "update", "share")
         if type(exponent) is not int or abs(exponent) > _MAX_EXPONENT:
             raise malformed("a gradient with an impossible scale")
@@ -201,7 +200,7 @@ class HostLayer(_Side):
             self._cipher.decrypt(gradient, rows, settings.gradient), "The host's scaled gradient"
         )
         self._weights = self._ring.centre(self._weights + change.T)
-        self._guest_share, self._pending_rows = share, None
+        self._guest_share, self._batch = share, None
         return np.ldexp(scaled, exponent)
 
     def prepare(self) -> None:

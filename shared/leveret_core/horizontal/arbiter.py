@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from leveret_core.crypto.masks import accumulate
 from leveret_core.errors import ProtocolError
-from leveret_core.horizontal.messages import Cue, Note, Relayed, Share
+from leveret_core.horizontal.messages import Cue, Note, Relayed, Share, Total
 from leveret_core.runtime.context import Context
 from leveret_core.wire.messages import Message
 
@@ -24,7 +24,6 @@ def serve(ctx: Context) -> None:
                 ctx.agree(lambda: None)
             case Cue(next="offer" | "save"):
                 ctx.checkpoint(dict, now=lead.next == "save")
-                ctx.report()
             case _:
                 return
 
@@ -36,8 +35,8 @@ def _add_up(ctx: Context, total: Share) -> None:
             problem = f"{host}'s share has another size than the guest's. Check that both run one release."
             raise ProtocolError("out_of_step", problem, host)
         accumulate(total.words, words)
-    for client in ctx.peers:
-        ctx.link.send(client, total)
+    ctx.link.send(ctx.peers, Total(words=total.words, checkpoint_due=ctx.checkpoint_due))
+    ctx.report()
 
 
 def _relay(ctx: Context, lead: Note) -> None:

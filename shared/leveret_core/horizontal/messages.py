@@ -12,7 +12,7 @@ from leveret_core.wire.messages import Message
 
 
 class Share(Message):
-    """The arbiter learns a length: the words are uniform. In its answer, a client learns the sum."""
+    """The arbiter learns a length: the words are uniform."""
 
     words: np.ndarray
 
@@ -22,6 +22,12 @@ class Share(Message):
         if words.ndim != 1 or words.dtype not in WORD_TYPES:
             raise ValueError("not words")
         return words
+
+
+class Total(Share):
+    """A client learns the sum, and whether the arbiter's clock calls for a checkpoint."""
+
+    checkpoint_due: bool
 
 
 class Note(Message):

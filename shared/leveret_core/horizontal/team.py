@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from leveret_core.crypto.masks import Masks, Notes, Words, new_group_secret, open_group_secret
 from leveret_core.errors import ProtocolError
 from leveret_core.horizontal import fixed
-from leveret_core.horizontal.messages import Cue, Note, Relayed, Share
+from leveret_core.horizontal.messages import Cue, Note, Relayed, Share, Total
 from leveret_core.models.links import Floats
 from leveret_core.runtime.context import Context
 from leveret_core.wire import codec
@@ -33,6 +33,7 @@ class Team:
         self._guest = ctx.job.guest
         self.clients = [self._guest, *ctx.job.hosts]
         self.leads = ctx.party == self._guest
+        self._worth_offering = True
         pair_secrets = ctx.pair_secrets()
         group_secret = self._share_secret(pair_secrets)
         self._masks = Masks(ctx.party, pair_secrets, group_secret)
@@ -79,8 +80,11 @@ class Team:
         return self._ctx.agree(prepare)
 
     def checkpoint(self, state: Callable[[], dict[str, Any]], now: bool = False) -> None:
-        self._cue(Cue(next="save" if now else "offer"))
-        self._ctx.checkpoint(state)
+        """An offer costs a trip to the arbiter, so none follows a sum whose answer said that none is due."""
+        if now or self._worth_offering:
+            self._cue(Cue(next="save" if now else "offer"))
+            self._ctx.checkpoint(state)
+        self._worth_offering = True
 
     def end(self) -> None:
         self._cue(Cue(next="end"))
@@ -97,7 +101,8 @@ class Team:
         link, hub = self._ctx.link, self._ctx.hub
         self._masks.hide(words)
         link.send(hub, Share(words=words))
-        total = link.receive(hub, Share).words
+        answer = link.receive(hub, Total)
+        total, self._worth_offering = answer.words, answer.checkpoint_due
         if (total.dtype, total.shape) != (words.dtype, words.shape):
             raise ProtocolError("out_of_step", f"{hub} answered with a sum of another size.", hub)
         self._masks.reveal(total)

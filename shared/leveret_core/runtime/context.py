@@ -149,8 +149,7 @@ class Context:
         if self.party == self.hub:
             theirs = [self.link.receive(peer, Verdict).problem for peer in self.peers]
             problem = next(filter(None, [problem, *theirs]), None)
-            for peer in self.peers:
-                self.link.send(peer, Verdict(problem=problem))
+            self.link.send(self.peers, Verdict(problem=problem))
         else:
             self.link.send(self.hub, Verdict(problem=problem))
             problem = self.link.receive(self.hub, Verdict).problem or problem
@@ -162,12 +161,16 @@ class Context:
         """A fresh 32-byte secret with each other party but the hub, which relays their signed keys."""
         if self.party == self.hub:
             roster = Roster(hellos={peer: self.link.hello_of(peer) for peer in self.peers})
-            for peer in self.peers:
-                self.link.send(peer, roster)
+            self.link.send(self.peers, roster)
             return {}
         hellos = self.link.receive(self.hub, Roster).hellos
         others = [name for name in self.job.roles if name not in (self.hub, self.party)]
         return {name: self.link.handshake.secret(name, hellos.get(name, b""), "masks") for name in others}
+
+    @property
+    def checkpoint_due(self) -> bool:
+        """At the hub: whether it would take an offer now."""
+        return time.monotonic() - self._saved_at >= self._checkpoint_seconds
 
     def checkpoint(self, state: Callable[[], dict[str, Any]], now: bool = False) -> None:
         """Offer a point to resume from. The hub takes the offer every few seconds, or at once if `now`.
@@ -176,9 +179,8 @@ class Context:
         An offer costs one small message from the hub, and no round trip unless it is taken.
         """
         if self.party == self.hub:
-            save = now or time.monotonic() - self._saved_at >= self._checkpoint_seconds
-            for peer in self.peers:
-                self.link.send(peer, Sync(save=save))
+            save = now or self.checkpoint_due
+            self.link.send(self.peers, Sync(save=save))
         else:
             save = self.link.receive(self.hub, Sync).save
         if save:
@@ -189,14 +191,12 @@ class Context:
         if self.party != self.hub:
             self.link.receive(self.hub, Sync)
         else:
-            for peer in self.peers:
-                self.link.send(peer, Sync(save=True))
+            self.link.send(self.peers, Sync(save=True))
         mark = self._save({"result": result})
         if self.party != self.hub:
             self.link.receive(self.hub, Saved)
         else:
-            for peer in self.peers:
-                self.link.send(peer, Saved(step=mark.step))
+            self.link.send(self.peers, Saved(step=mark.step))
         self.result = result
 
     def manifest(self, **fields: Any) -> Manifest:

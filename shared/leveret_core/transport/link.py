@@ -9,6 +9,7 @@ sent, so a slow step is not taken for death and a lost last message is still not
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 import time
 from collections import Counter, deque
@@ -88,7 +89,8 @@ class Link:
             self.close()
             raise
 
-    def send(self, to: str, message: Message) -> None:
+    def send(self, to: str | list[str], message: Message) -> None:
+        """A message for several peers is encoded once, and sealed for each."""
         packed = encode(message)
         if len(packed) > limits.MESSAGE_BYTES:
             raise InputError(
@@ -96,13 +98,13 @@ class Link:
                 f"A message of {len(packed) // limits.MIB} MiB is over the limit of "
                 f"{limits.MESSAGE_BYTES // limits.MIB} MiB. Use a smaller batch or model.",
             )
-        peer = self._peers[to]
-        for start in range(0, len(packed), limits.CHUNK_BYTES):
-            end = start + limits.CHUNK_BYTES
+        receivers = [to] if isinstance(to, str) else to
+        for name, start in itertools.product(receivers, range(0, len(packed), limits.CHUNK_BYTES)):
+            peer, end = self._peers[name], start + limits.CHUNK_BYTES
             with peer.sending:
                 peer.chunks_sent += 1
                 kind = Kind.PART if end < len(packed) else Kind.LAST
-                size = self._post(to, kind, peer.chunks_sent, packed[start:end])
+                size = self._post(name, kind, peer.chunks_sent, packed[start:end])
             with self._changed:
                 self.bytes_sent += size
 

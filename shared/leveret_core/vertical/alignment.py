@@ -57,10 +57,7 @@ def intersect(ctx: Context, ids: Sequence[str]) -> Positions:
     """The ascending positions in `ids`, which are distinct, of those that every party has."""
     order = np.frombuffer(secrets.token_bytes(8 * len(ids)), np.uint64).argsort()
     blinder = Blinder()
-    blinded = Blinded(points=blinder.blind([ids[position] for position in order]))
-    for peer in ctx.peers:
-        ctx.link.send(peer, blinded)
-    del blinded
+    ctx.link.send(ctx.peers, Blinded(points=blinder.blind([ids[position] for position in order])))
     places = (_at_guest if ctx.role == "guest" else _at_host)(ctx, blinder, len(ids))
     return np.sort(order[places])
 

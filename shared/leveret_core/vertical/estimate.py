@@ -89,8 +89,7 @@ def _total_bytes(ctx: Context) -> int:
         ctx.link.send(ctx.hub, Spent(size=ctx.link.bytes_sent))
         return ctx.link.receive(ctx.hub, Spent).size
     total = ctx.link.bytes_sent + sum(ctx.link.receive(host, Spent).size for host in ctx.peers)
-    for host in ctx.peers:
-        ctx.link.send(host, Spent(size=total))
+    ctx.link.send(ctx.peers, Spent(size=total))
     return total
 
 

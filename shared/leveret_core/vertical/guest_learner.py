@@ -87,19 +87,22 @@ class GuestLearner:
         set_training(network, True)
         own = network.own_term(as_tensor(self._run.inputs["train"][rows], self._device))
         terms = self._ends.receive(len(rows), train=True).to(self._device)
-        joined = (own + terms).requires_grad_()
-        output = network(joined)
+        # The gradient at `terms` is also that at `own`. Their sum's would be wrong under an in-place layer.
+        output = network(own.detach() + terms.requires_grad_())
         if isinstance(objective, DecoyObjective):
             weights = as_tensor(self._selector.weights[rows], self._device) if self._selector else None
-            self._send(
-                rows,
-                _gradient(objective.hosts_loss(output, chosen, weights), joined) + objective.restraint(terms),
+            (d,) = torch.autograd.grad(
+                objective.hosts_loss(output, chosen, weights), terms, retain_graph=True
             )
-            loss = objective.loss(output, chosen, weights)
+            self._send(rows, d + objective.restraint(terms.detach()))
+            (loss := objective.loss(output, chosen, weights)).backward()
         else:
-            loss = objective.loss(output, chosen)
-            self._send(rows, _gradient(loss, joined))
-        finite(loss, "The loss").backward()
+            (loss := objective.loss(output, chosen)).backward()
+            assert terms.grad is not None
+            self._send(rows, terms.grad)
+        finite(loss, "The loss")
+        if own.requires_grad:
+            own.backward(terms.grad)
         take_step(self._optimizer)
         with torch.no_grad():
             for weight in self._plain:
@@ -202,7 +205,3 @@ class GuestLearner:
         self._loss_sum, self._updates, self._selections = saved["counts"]
         self._updating, self._selecting = map(Stopwatch, saved["seconds"])
         self._scores = saved["scores"]
-
-
-def _gradient(loss: Tensor, joined: Tensor) -> Tensor:
-    return torch.autograd.grad(loss, joined, retain_graph=True)[0]

@@ -28,6 +28,7 @@ from leveret_core.vertical.messages import (
     Gradient,
     HostKey,
     Offer,
+    Operands,
     Output,
     Terms,
     checked,
@@ -95,6 +96,7 @@ class HostEnd:
         if self._layer is None:
             values = self._link.receive(self._guest, Gradient).values
             return torch.from_numpy(checked(values, np.float32, (rows, self._width), self._guest))
+        self._link.send(self._guest, Operands(payload=self._layer.operands()))
         self._layer.prepare()
         payload = self._link.receive(self._guest, EncryptedGradient).payload
         return torch.from_numpy(self._layer.backward(payload)).float()
@@ -136,7 +138,9 @@ class _EncryptedEnd:
         return torch.from_numpy(self._layer.forward(payload, rows)).float()
 
     def send(self, d: Tensor, lr: float, rng: np.random.Generator) -> None:
-        self._link.send(self._host, EncryptedGradient(payload=self._layer.backward(d.numpy(), lr, rng)))
+        operands = self._link.receive(self._host, Operands).payload
+        payload = self._layer.backward(operands, d.numpy(), lr, rng)
+        self._link.send(self._host, EncryptedGradient(payload=payload))
 
 
 def _unless_declined(message: Any) -> Any:
@@ -193,8 +197,7 @@ class GuestEnds:
         self._each(lambda host: self._ends[host].send(d, lr, rngs[host]))
 
     def tell(self, message: Message) -> None:
-        for host in self._offers:
-            self._link.send(host, message)
+        self._link.send(list(self._offers), message)
 
     def _each(self, work: Callable[[str], Result]) -> list[Result]:
         """Serve every host, even if one fails. Ciphers' work runs in a thread for each host."""

@@ -75,7 +75,13 @@ class Gradient(Message):
 
 
 class EncryptedOutput(Message):
-    """The guest learns `aW` for each row, with noise in the last place. The rest is under the host's key."""
+    """The guest learns `aW` for each row, with noise in the last place."""
+
+    payload: dict[str, Any]
+
+
+class Operands(Message):
+    """The guest learns nothing: `a` and the host's share of `W` are under the host's key."""
 
     payload: dict[str, Any]
 

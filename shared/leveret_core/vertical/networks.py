@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -117,8 +118,9 @@ def optimizer_of(definition: dict[str, Any], *modules: nn.Module | None) -> torc
 
 
 def take_step(optimizer: torch.optim.Optimizer) -> None:
-    """Step, and clear the gradients without the cost of `zero_grad`'s profiling hooks."""
-    optimizer.step()
+    """Step and clear the gradients, without torch's profiling hooks, which cost more than a small step."""
+    with torch.no_grad():
+        inspect.unwrap(type(optimizer).step)(optimizer)
     for weight in optimizer.param_groups[0]["params"]:
         weight.grad = None
 
@@ -155,7 +157,7 @@ def device_named(name: str) -> torch.device:
 
 
 def as_tensor(rows: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(rows).to(device)
+    return torch.as_tensor(rows, device=device)
 
 
 def finite(values: Tensor, what: str) -> Tensor:

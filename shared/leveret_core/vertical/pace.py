@@ -36,8 +36,7 @@ class Pacer:
         ctx.checkpoint(self._state)
         if ctx.role == "guest":
             pace = Pace(batches=max(1, min(int(SECONDS / seconds_each), _MOST_BATCHES)))
-            for host in ctx.peers:
-                ctx.link.send(host, pace)
+            ctx.link.send(ctx.peers, pace)
         else:
             pace = ctx.link.receive(ctx.hub, Pace)
         self._planned = self._left = pace.batches

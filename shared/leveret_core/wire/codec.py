@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+from functools import cache, lru_cache
 from typing import Any
 
 import msgpack
@@ -19,6 +20,7 @@ from leveret_core.errors import ProtocolError
 _ARRAY, _TENSOR = 1, 2
 _ARRAY_KINDS = "biufc"
 _MAX_DIMENSIONS = 32
+_KNOWN_HEADERS = 64  # Every step sends the same few shapes.
 
 
 def pack(tree: object) -> bytes:
@@ -42,13 +44,13 @@ def unpack(packed: bytes | bytearray | memoryview) -> Any:
 
 
 def _extend(value: Any) -> object:
+    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+        little, name = _little_endian(value.dtype)
+        return _extension(_ARRAY, name, value.shape, value.astype(little, order="C", copy=False).ravel())
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
-        little = value.astype(value.dtype.newbyteorder("<"), order="C", copy=False)
-        return _extension(_ARRAY, little.dtype.name, little.shape, little.reshape(-1).view(np.uint8))
     if isinstance(value, BaseModel):
-        return dict(value)
+        return vars(value) | (value.model_extra or {})
     # Only a process that has imported torch can hold a tensor.
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         dense = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
@@ -60,18 +62,34 @@ def _extend(value: Any) -> object:
     raise TypeError(f"A {type(value).__name__} cannot be sent or stored.")
 
 
+@cache
+def _little_endian(dtype: np.dtype) -> tuple[np.dtype, str]:
+    return dtype.newbyteorder("<"), dtype.name
+
+
 def _extension(code: int, dtype: str, shape: tuple[int, ...], raw: np.ndarray) -> object:
-    header = msgpack.packb([dtype, shape])
-    return msgpack.ExtType(code, b"".join((len(header).to_bytes(2, "little"), header, raw.data)))
+    return msgpack.ExtType(code, b"".join((_header(dtype, shape), raw.data)))
 
 
-def _restore(code: int, data: bytes) -> object:
-    start = 2 + int.from_bytes(data[:2], "little")
-    name, shape = msgpack.unpackb(data[2:start])
+@lru_cache(_KNOWN_HEADERS)
+def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    header: bytes = msgpack.packb([dtype, shape])
+    return len(header).to_bytes(2, "little") + header
+
+
+@lru_cache(_KNOWN_HEADERS)
+def _read_header(header: bytes) -> tuple[str, tuple[int, ...]]:
+    name, shape = msgpack.unpackb(header)
     if not (isinstance(name, str) and name.isidentifier() and isinstance(shape, list)):
         raise ValueError("bad header")
     if len(shape) > _MAX_DIMENSIONS or not all(type(size) is int and size >= 0 for size in shape):
         raise ValueError("bad shape")
+    return name, tuple(shape)
+
+
+def _restore(code: int, data: bytes) -> object:
+    start = 2 + int.from_bytes(data[:2], "little")
+    name, shape = _read_header(data[2:start])
     raw = np.frombuffer(data, np.uint8, offset=start)
     if name == "bool" and raw.max(initial=0) > 1:
         raise ValueError("bad truth value")
@@ -79,13 +97,13 @@ def _restore(code: int, data: bytes) -> object:
         dtype = np.dtype(name) if name in np.sctypeDict else None
         if dtype is None or dtype.kind not in _ARRAY_KINDS:
             raise ValueError("bad dtype")
-        return raw.view(dtype.newbyteorder("<")).reshape(shape).astype(dtype)
+        return raw.view(_little_endian(dtype)[0]).reshape(shape).astype(dtype)
     if code == _TENSOR:
         return _restore_tensor(name, shape, raw)
     raise ValueError("unknown extension")
 
 
-def _restore_tensor(name: str, shape: list[int], raw: np.ndarray) -> object:
+def _restore_tensor(name: str, shape: tuple[int, ...], raw: np.ndarray) -> object:
     import torch
 
     dtype = vars(torch).get(name)

@@ -29,7 +29,6 @@ def encode(message: Message) -> memoryview:
 
 def decode(packed: bytes | bytearray | memoryview, sender: str, *expected: type[Expected]) -> Expected:
     """The message in `packed`, which must be of one of the `expected` types."""
-    wanted = " or ".join(kind.__name__ for kind in expected)
     try:
         match codec.unpack(packed):
             case [str(name), dict(fields)]:
@@ -38,6 +37,7 @@ def decode(packed: bytes | bytearray | memoryview, sender: str, *expected: type[
                         return kind.model_validate(fields)
     except (ValidationError, ProtocolError):
         pass
+    wanted = " or ".join(kind.__name__ for kind in expected)
     raise ProtocolError(
         "unexpected_message",
         f"{sender} did not send the valid {wanted} that was due. All parties must run the same release.",
