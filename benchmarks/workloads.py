@@ -25,9 +25,10 @@ FEDAVG_WIDTHS = (784, 512, 512, 10)
 
 
 def write_table(folder: Path, name: str, rows: int, columns: int, classes: int = 0, first_id: int = 0) -> str:
-    """A dataset of random numbers, with a label `y` that depends on them if it has `classes`."""
-    values = np.random.default_rng(list(name.encode())).normal(size=(columns, rows)).round(4)
-    table = {"id": [f"customer-{first_id + row:012}" for row in range(rows)]}
+    """Random numbers in a random order of ids, with a label `y` that depends on them if it has `classes`."""
+    rng = np.random.default_rng(list(name.encode()))
+    values = rng.normal(size=(columns, rows)).round(4)
+    table = {"id": [f"customer-{first_id + row:012}" for row in rng.permutation(rows).tolist()]}
     table |= {f"x{column}": values[column] for column in range(columns)}
     if classes:
         table["y"] = values[:3].sum(axis=0).argsort().argsort() * classes // rows

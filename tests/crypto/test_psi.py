@@ -3,6 +3,7 @@ import hashlib
 import joblib
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from hypothesis import given
 from hypothesis import strategies as st
 from nacl.bindings import crypto_core_ed25519_is_valid_point
@@ -36,6 +37,13 @@ def test_no_blinded_point_lies_on_the_twist_as_half_of_plain_digests_would():
     assert all(map(in_prime_subgroup, Blinder().blind(names)))
     digests = np.array([list(hashlib.sha256(name.encode()).digest()) for name in names], np.uint8)
     assert 60 < sum(map(in_prime_subgroup, Blinder().reblind(digests))) < 140
+
+
+def test_blinding_is_x25519_as_openssl_computes_it():
+    blinder, points = Blinder(), Blinder().blind(list("abcdef"))
+    key = X25519PrivateKey.from_private_bytes(blinder._secret)
+    expected = [key.exchange(X25519PublicKey.from_public_bytes(bytes(point))) for point in points]
+    assert list(map(bytes, blinder.reblind(points))) == expected
 
 
 def test_every_blinder_has_a_fresh_key():

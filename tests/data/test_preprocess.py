@@ -96,7 +96,10 @@ def test_sorting_by_id_agrees_with_python_and_keeps_rows_together(ids):
     numbers = np.arange(len(ids))
     ordered = Dataset("rows", ids, numbers, pd.DataFrame({"x": numbers}), numbers).sorted_by_id()
     assert ordered.ids == sorted(ids) == [ids[row] for row in ordered.labels]
-    assert ordered.frame["x"].tolist() == ordered.labels.tolist() == ordered.rows[numbers].tolist()
+    assert ordered.column("x").tolist() == ordered.labels.tolist() == ordered.rows[numbers].tolist()
+    odd = numbers % 2 == 1
+    assert ordered.view(odd).column("x").tolist() == ordered.labels[odd].tolist()
+    assert ordered.take(odd).frame["x"].tolist() == ordered.labels[odd].tolist()
 
 
 def test_held_out_rows_depend_on_the_id_alone():

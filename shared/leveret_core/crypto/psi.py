@@ -21,13 +21,15 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import gmpy2
 import joblib
 import numpy as np
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from nacl.bindings import crypto_scalarmult
+from nacl.exceptions import CryptoError
 from numpy.typing import NDArray
 
 from leveret_core.errors import ProtocolError
@@ -40,15 +42,15 @@ _PRIME = gmpy2.mpz(2**255 - 19)
 _A = gmpy2.mpz(486662)
 _DOMAIN = b"leveret set intersection 1"
 _CHUNK = 4096
-# Below this, worker processes would save a second or two, and each holds 100 MB for minutes afterwards.
-_PARALLEL_FROM = 50_000
+_PARALLEL_FROM = 50_000  # Below this, starting worker processes takes about as long as they save.
+_IDLE_SECONDS = 1  # Then the workers leave, and training gets their memory.
 
 
 class Blinder:
     """One party's fresh secret, for one intersection."""
 
     def __init__(self) -> None:
-        self._secret = X25519PrivateKey.generate().private_bytes_raw()
+        self._secret = secrets.token_bytes(32)
 
     def blind(self, ids: Sequence[str]) -> Points:
         """This party's ids as points under its secret, 32 bytes to a row."""
@@ -64,7 +66,8 @@ class Blinder:
         if len(items) < _PARALLEL_FROM or joblib.effective_n_jobs(None) == 1:
             results = [work(self._secret, chunk) for chunk in chunks]
         else:
-            results = joblib.Parallel()(joblib.delayed(work)(self._secret, chunk) for chunk in chunks)
+            parallel = joblib.Parallel(idle_worker_timeout=_IDLE_SECONDS)
+            results = parallel(joblib.delayed(work)(self._secret, chunk) for chunk in chunks)
         return np.frombuffer(bytearray().join(results), np.uint8).reshape(-1, POINT_BYTES)
 
 
@@ -108,15 +111,14 @@ def _blind(secret: bytes, ids: Sequence[str]) -> bytes:
 def _reblind(secret: bytes, points: Points) -> bytes:
     try:
         return _multiply(secret, points.view(f"V{POINT_BYTES}").reshape(-1).tolist())
-    except ValueError:
+    except CryptoError:
         raise ProtocolError(
             "bad_points", "A peer sent a point of small order for the set intersection."
         ) from None
 
 
 def _multiply(secret: bytes, points: list[bytes]) -> bytes:
-    exchange, load = X25519PrivateKey.from_private_bytes(secret).exchange, X25519PublicKey.from_public_bytes
-    return b"".join([exchange(load(point)) for point in points])
+    return b"".join([crypto_scalarmult(secret, point) for point in points])
 
 
 def _checked(points: Points) -> Points:

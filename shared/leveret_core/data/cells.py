@@ -110,13 +110,19 @@ def _read_parquet(source: Source, name: str, header_only: bool) -> tuple[list[st
 
     try:
         with parquet.ParquetFile(source.path) as file:
-            table = file.schema_arrow.empty_table() if header_only else file.read(use_threads=False)
+            table = file.schema_arrow.empty_table() if header_only else _by_columns(file)
     except pa.ArrowException as error:
         raise bad_data(name, "its file is not valid Parquet. Export it again.", str(error)) from None
     table = table.drop_columns(
         [column for column in table.column_names if column.startswith("__index_level_")]
     )
     return table.column_names, table.columns
+
+
+def _by_columns(file: Any) -> pa.Table:
+    """Reading all columns at once would hold each one's buffers too, which triples a wide table."""
+    names = file.schema_arrow.names
+    return pa.Table.from_arrays([file.reader.read_column(place) for place in range(len(names))], names)
 
 
 def _read_workbook(

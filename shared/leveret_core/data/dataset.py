@@ -36,6 +36,8 @@ class Dataset:
     frame: pd.DataFrame | None = None
     rows: Rows | None = None
     dates: frozenset[str] = frozenset()
+    viewed: NDArray[np.int64] | None = None
+    """In a view: which of `frame`'s rows are this dataset's."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,21 +55,32 @@ class Dataset:
             for name, dtype in types.items()
         }
 
+    def column(self, name: str) -> pd.Series:
+        assert self.frame is not None
+        cells = self.frame[name]
+        return cells if self.viewed is None else cells.take(self.viewed).reset_index(drop=True)
+
     def take(self, indices: NDArray[Any] | Sequence[int]) -> Dataset:
         """The rows at these positions, or where this mask is true."""
+        view = self.view(indices)
+        frame = None if self.frame is None else self.frame.take(view.viewed).reset_index(drop=True)
+        return replace(view, frame=frame, viewed=None)
+
+    def view(self, indices: NDArray[Any] | Sequence[int]) -> Dataset:
+        """As `take`, but sharing `frame` with this dataset. Read a view's cells by `column` alone."""
         chosen = np.asarray(indices)
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
         return replace(
             self,
             ids=[self.ids[index] for index in chosen.tolist()],
             labels=None if self.labels is None else self.labels[chosen],
-            frame=None if self.frame is None else self.frame.take(chosen).reset_index(drop=True),
+            viewed=chosen if self.viewed is None else self.viewed[chosen],
             rows=None if self.rows is None else _Chosen(self.rows, chosen),
         )
 
     def sorted_by_id(self) -> Dataset:
-        """In order of the ids' code points, as Python's `sorted` gives it."""
-        return self.take(pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy())
+        """A view in order of the ids' code points, as Python's `sorted` gives it."""
+        return self.view(pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -186,8 +186,7 @@ def _row_shape(rows: Rows) -> list[int]:
 
 
 def _cells(dataset: Dataset, name: str, refuse_gaps: bool) -> pd.Series:
-    assert dataset.frame is not None
-    cells = dataset.frame[name]
+    cells = dataset.column(name)
     if refuse_gaps and (gaps := cells.isna().to_numpy()).any():
         problem = (
             f"column '{name}' has gaps, which 'impute: none' forbids. Fill them in, or remove that setting."

@@ -56,6 +56,16 @@ class Averager:
         self._moves = np.split(np.empty(ends[-1], np.float32), self._starts)
         self._words = np.empty(ends[-1], np.int32)
 
+    def state(self) -> list[Tensor] | None:
+        """The anchors, unless they are the network's own weights, as they are just after an average."""
+        return None if all(map(torch.equal, self._tensors, self.anchors)) else self.anchors
+
+    @torch.no_grad()
+    def restore(self, state: list[Tensor] | None) -> None:
+        """Call it once the network has its weights back."""
+        for anchor, saved in zip(self.anchors, state or self._tensors, strict=True):
+            anchor.copy_(saved)
+
     @torch.no_grad()
     def average(self) -> None:
         self._average_moves()

@@ -135,15 +135,14 @@ class FedAvg(Learner):
     def state(self) -> dict[str, Any]:
         return {
             "weights": self.tensors(),
-            "anchors": self._averager.anchors,
+            "anchors": self._averager.state(),
             "optimizer": self._trainer.optimizer.state_dict()["state"],
             "position": [self._stretch, self._loss_sum],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.load(state["weights"])
-        for anchor, saved in zip(self._averager.anchors, state["anchors"], strict=True):
-            anchor.copy_(saved)
+        self._averager.restore(state["anchors"])
         optimizer = self._trainer.optimizer
         optimizer.load_state_dict(optimizer.state_dict() | {"state": state["optimizer"]})
         self._stretch, self._loss_sum = state["position"]

@@ -74,7 +74,7 @@ class Grower:
                 rules[:, number] = node.left, split.feature, split.code, split.missing_left
         rows = np.flatnonzero(rules[0][self.places])
         left, feature, code, missing_left = rules.take(self.places[rows], axis=1)
-        codes = self._binned.codes[feature, rows]
+        codes = self._binned.codes[rows, feature]
         self.places[rows] = left + np.where(codes == 0, 1 - missing_left, codes > code)
 
     def _children(self, numbers: list[int], parents: Sums) -> tuple[list[int], Sums]:

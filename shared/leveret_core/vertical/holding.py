@@ -107,7 +107,7 @@ class Holding:
             self.validate = read_own(ctx, job, party.validation, self._preprocessor, True).sorted_by_id()
         pa.default_memory_pool().release_unused()  # Reading leaves it more than the rows themselves take.
         first = np.arange(min(len(self.train), _SAMPLE_ROWS))
-        self.sample = torch.from_numpy(self._preprocessor.inputs(self.train.take(first))[first])
+        self.sample = torch.from_numpy(self._preprocessor.inputs(self.train.view(first))[first])
         self.bottom: Network | None = None
         self.width: int | None = None
         if (bottom := job.bottom(ctx.party)) is not None:
@@ -160,12 +160,12 @@ class Holding:
 
     def run(self, aligned: Aligned, number: int) -> Run:
         rows, job = aligned["train"], self._job
-        splits = {"train": self.train.take(rows)}
+        splits = {"train": self.train.view(rows)}
         if "validate" in aligned:
-            splits["validate"] = self.validate.take(aligned["validate"])
+            splits["validate"] = self.validate.view(aligned["validate"])
         if number:
             out = fold_of(job, len(rows)) == number
-            splits |= {"train": self.train.take(rows[~out]), "held_out": self.train.take(rows[out])}
+            splits |= {"train": self.train.view(rows[~out]), "held_out": self.train.view(rows[out])}
         preprocessor = self._preprocessor if self._ctx.model else self._refit(splits["train"])
         inputs = {name: preprocessor.inputs(split) for name, split in splits.items()}
         return Run(number, splits, preprocessor, inputs, batch_rows(job, len(splits["train"])))
