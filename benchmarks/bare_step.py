@@ -1,7 +1,7 @@
 """What an unencrypted step costs with nothing of Leveret but its connection to the broker.
 
 Two processes train the credit job's networks in plain torch and exchange raw bytes. Nothing is sealed,
-checked, audited, reported or checkpointed, so no job can be faster on this broker.
+checked, audited, reported or checkpointed, so this is about the least that a job could take on this broker.
 """
 
 from __future__ import annotations
@@ -82,26 +82,22 @@ def _host(wire: _Wire, steps: int, train: bool) -> None:
             optimizer.zero_grad()
 
 
-def _play(url: str, peer: str, leads: bool, steps: int) -> list[tuple[float, float]]:
+def _play(url: str, peer: str, leads: bool, steps: int) -> list[float]:
     torch.set_num_threads(1)
     role, spent = _guest if leads else _host, []
     with contextlib.closing(_Wire(url, peer)) as wire:
         wire.greet()
         for train in (False, True):
             role(wire, _SKIPPED, train)
-            wall, cpu = time.perf_counter(), time.process_time()
+            started = time.perf_counter()
             role(wire, steps, train)
-            spent.append(((time.perf_counter() - wall) / steps, (time.process_time() - cpu) / steps))
+            spent.append((time.perf_counter() - started) / steps)
     return spent
 
 
-def bare_steps(urls: dict[str, str], steps: int) -> tuple[Figures, Figures]:
-    """A step's two messages alone, and the step. `urls` has the guest's login first, then the host's."""
+def bare_step(urls: dict[str, str], steps: int) -> Figures:
+    """A step, and its two messages alone. `urls` has the guest's login first, then the host's."""
     (guest, guest_url), (host, host_url) = urls.items()
     with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        sides = pool.map(_play, [guest_url, host_url], [host, guest], [True, False], [steps] * 2)
-        trip, step = (
-            {"step_seconds": wall, "step_cpu_seconds": cpu + other_cpu}
-            for (wall, cpu), (_, other_cpu) in zip(*sides, strict=True)
-        )
-    return trip, step
+        (trip, step), _ = pool.map(_play, [guest_url, host_url], [host, guest], [True, False], [steps] * 2)
+    return {"step_seconds": step, "of_which_round_trip": trip}

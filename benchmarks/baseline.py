@@ -6,19 +6,22 @@ import os
 import secrets
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import lightgbm
 import pandas as pd
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from nacl.bindings import crypto_scalarmult
 from phe import paillier
 
 from benchmarks.meter import Figures
 
 _KEY_LENGTH = 2048
-_CURVE_SAMPLE = 100_000
+_CURVE_SAMPLE = 80_000
 
 
 def _cpu_seconds_each(action: Callable[[], object], count: int) -> float:
@@ -46,11 +49,11 @@ def number_by_number(rows: int = 256, width: int = 32, out_dim: int = 32) -> Fig
 
 
 def _multiply(count: int) -> float:
-    exchange, point = X25519PrivateKey.generate().exchange, X25519PublicKey.from_public_bytes(os.urandom(32))
-    start = time.perf_counter()
-    for _ in range(count):
-        exchange(point)
-    return count / (time.perf_counter() - start)
+    """The rate of the faster library, on one point that is already loaded."""
+    secret, point = os.urandom(32), os.urandom(32)
+    openssl = partial(X25519PrivateKey.generate().exchange, X25519PublicKey.from_public_bytes(point))
+    libsodium = partial(crypto_scalarmult, secret, point)
+    return count / min(timeit.timeit(each, number=count) for each in (openssl, libsodium))
 
 
 def curve_rate() -> float:

@@ -12,6 +12,8 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
 from benchmarks import scale, serving, targets
 from benchmarks.stack import Stack, running_stack
 from benchmarks.targets import Rows
@@ -54,14 +56,15 @@ def _number(value: float) -> str:
 
 def _measure(name: str, stack: Stack, folder: Path) -> None:
     print(f"\n{name}: {_WORKLOADS[name].__doc__}", flush=True)
-    load, started = os.getloadavg()[0], time.monotonic()
+    stolen, started = psutil.cpu_times().steal, time.monotonic()
     rows = _WORKLOADS[name](stack)
     seconds = time.monotonic() - started
-    record = {"data": stack.credit, "load_before": load, "seconds": seconds, "rows": rows}
+    stolen = (psutil.cpu_times().steal - stolen) / (seconds * psutil.cpu_count())
+    record = {"data": stack.credit, "stolen": stolen, "seconds": seconds, "rows": rows}
     (folder / f"{name}.json").write_text(json.dumps(record, indent=2) + "\n")
     for label, figures in rows.items():
         print(f"  {label}:", ", ".join(f"{key} {_number(value)}" for key, value in figures.items()))
-    print(f"  ({seconds:.0f} s)", flush=True)
+    print(f"  ({seconds:.0f} s, with {stolen:.1%} of the cores taken by other virtual machines)", flush=True)
 
 
 def main() -> None:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import timeit
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
+
+import numpy as np
 
 from benchmarks import workloads
 from benchmarks.meter import Figures, meter
@@ -12,9 +17,11 @@ from benchmarks.proxy import LOOPBACK, slow_link
 from benchmarks.stack import Stack
 from benchmarks.targets import Rows
 from leveret.stack.embedded import Embedded
+from leveret_core.crypto.masks import Masks
 
-_STRETCH = 4
+_STRETCH = 12
 _GROWING = ("step_seconds", "step_cpu_seconds", "step_mb", "train_seconds", "align_seconds", "job_peak_mb")
+_NARROW_INPUT = (32, 800, 800, 10)  # About the usual parameters, with few columns for 30 clients to read.
 _DELAY, _MBPS = 0.05, 100
 
 
@@ -70,6 +77,13 @@ def parameters(stack: Stack) -> Rows:
     return _growth("FedAvg", usual, larger)
 
 
+def _masks_alone(clients: list[str]) -> float:
+    """The CPU time in which all clients hide one round's words. Each has a stream with every other."""
+    words = np.zeros(sum((ins + 1) * outs for ins, outs in pairwise(_NARROW_INPUT)), np.uint32)
+    masks = Masks(clients[-1], {name: os.urandom(32) for name in clients[:-1]}, os.urandom(32))
+    return len(clients) * min(timeit.repeat(lambda: masks.hide(words), number=1))
+
+
 def parties(_: Stack) -> Rows:
     """Ten lattice hosts, and 30 FedAvg clients. Embedded, where all parties share one import of torch."""
     with TemporaryDirectory(prefix="leveret-") as name:
@@ -87,15 +101,16 @@ def parties(_: Stack) -> Rows:
 
         def fedavg(clients: int) -> Figures:
             names = [f"client{number}" for number in range(clients)]
-            return embedded(workloads.fedavg(folder, names, widths=(32, 800, 800, 10)))
+            figures = embedded(workloads.fedavg(folder, names, widths=_NARROW_INPUT))
+            return figures | {"masks_alone_cpu_seconds": _masks_alone(names)}
 
         return _growth("lattice", vertical(1), vertical(10)) | _growth("FedAvg", fedavg(3), fedavg(30))
 
 
 def published(stack: Stack) -> Rows:
-    """FATE's published shape, 100,000 rows with 30 and 300 features: a stretch of lattice steps."""
+    """FATE's published shape, 100,000 rows with 30 and 300 features: one lattice epoch."""
     datasets = _by_columns(stack.data, 100_000, {"bank": 30, "bureau": 300})
-    return {"Leveret": stack.meter(workloads.vertical(datasets=datasets), stretch=8)}
+    return {"Leveret": stack.meter(workloads.vertical(datasets=datasets, epochs=1))}
 
 
 def link(stack: Stack) -> Rows:

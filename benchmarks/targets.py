@@ -6,10 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
 from benchmarks import baseline, workloads
+from benchmarks.bare_step import bare_step
 from benchmarks.cipher_step import cipher_step
 from benchmarks.meter import Figures
 from benchmarks.peers import run_peer
@@ -34,21 +37,37 @@ def _beside(ours: Figures, name: str, theirs: Figures) -> Rows:
     return {"Leveret": ours, name: theirs, "times faster": times_faster(ours, theirs)}
 
 
+def _in_turns(contenders: dict[str, Callable[[], Figures]], turns: int = 3) -> Rows:
+    """Each figure's median over several turns, so that a machine's changing speed meets all alike."""
+    runs = [{name: measure() for name, measure in contenders.items()} for _ in range(turns)]
+    return {name: _middle([run[name] for run in runs]) for name in contenders}
+
+
+def _middle(runs: list[Figures]) -> Figures:
+    return pd.DataFrame(runs).median().to_dict()
+
+
+def _beside_baseline(measure: Callable[[], Figures]) -> Rows:
+    before, ours, after = baseline.number_by_number(), measure(), baseline.number_by_number()
+    return _beside(ours, "number by number", _middle([before, after]))
+
+
 def lattice(stack: Stack) -> Rows:
     """The whole credit job. Target: 2,000 times the baseline, 6 MB a step, 1 GB a party."""
-    return _beside(stack.meter(workloads.vertical()), "number by number", baseline.number_by_number())
+    return _beside_baseline(lambda: stack.meter(workloads.vertical()))
 
 
 def sshe(stack: Stack) -> Rows:
     """Lattice steps beside one real step of FATE 2.2's SSHE layer at 2048 bits. Target: 2,000 times."""
-    ours = stack.meter(workloads.vertical(), stretch=10)
-    return _beside(ours, "FATE 2.2 SSHE", run_peer("fate", key_length=2048, batch=256, steps=1, skip=0))
+    before = stack.meter(workloads.vertical(), stretch=15)
+    theirs = run_peer("fate", key_length=2048, batch=256, steps=1, skip=0)
+    after = stack.meter(workloads.vertical(), stretch=15)
+    return _beside(_middle([before, after]), "FATE 2.2 SSHE", theirs)
 
 
 def paillier(stack: Stack) -> Rows:
     """Steps of the credit job under Paillier at 2048 bits. Target: 60 times the baseline."""
-    ours = stack.meter(workloads.vertical("paillier"), stretch=15)
-    return _beside(ours, "number by number", baseline.number_by_number())
+    return _beside_baseline(lambda: stack.meter(workloads.vertical("paillier"), stretch=30))
 
 
 def ciphers(_: Stack) -> Rows:
@@ -61,31 +80,50 @@ def ciphers(_: Stack) -> Rows:
 
 def unencrypted(stack: Stack) -> Rows:
     """Steps of the credit job without the cipher, still sealed. Target: 3 times FATE 2.2."""
-    with_decoys = stack.meter(workloads.vertical("none", epochs=1000), stretch=5)
-    ours = stack.meter(workloads.vertical("none", epochs=1000, label_protection={"method": "none"}), 5)
-    theirs = run_peer("fate", key_length=None, batch=256, steps=300, skip=20)
-    return _beside(ours, "FATE 2.2", theirs) | {
-        "Leveret with decoys": with_decoys,
-        "times faster with decoys": times_faster(with_decoys, theirs),
+    job = partial(workloads.vertical, "none", epochs=1000)
+    urls = {party: stack.federation.broker_url(party) for party in workloads.CREDIT_COLUMNS}
+    rows = _in_turns(
+        {
+            "Leveret": lambda: stack.meter(job(label_protection={"method": "none"}), stretch=5),
+            "FATE 2.2": lambda: run_peer("fate", key_length=None, batch=256, steps=400, skip=20),
+            "Leveret with decoys": lambda: stack.meter(job(), stretch=5),
+            "plain torch over the broker": lambda: bare_step(urls, steps=1000),
+        },
+        turns=5,
+    )
+    return rows | {
+        "times faster": times_faster(rows["Leveret"], rows["FATE 2.2"]),
+        "times faster with decoys": times_faster(rows["Leveret with decoys"], rows["FATE 2.2"]),
     }
 
 
 def fedavg(stack: Stack) -> Rows:
     """Masked and sealed rounds of 3 clients and 669,706 parameters. Target: no slower than Flower."""
     clients = list(workloads.CREDIT_ROWS)
-    ours = stack.meter(workloads.fedavg(stack.data, clients), stretch=8)
-    with free_ports() as port:
-        widths = workloads.FEDAVG_WIDTHS
-        theirs = run_peer("flower", port=port, clients=len(clients), widths=widths, rounds=80, skip=5)
+    job, widths = workloads.fedavg(stack.data, clients), workloads.FEDAVG_WIDTHS
+
+    def flower() -> Figures:
+        with free_ports() as port:
+            return run_peer("flower", port=port, clients=len(clients), widths=widths, rounds=80, skip=5)
+
+    ours, theirs = _in_turns({"ours": lambda: stack.meter(job, stretch=8), "theirs": flower}).values()
     return _beside(ours, "Flower 1.42", theirs)
 
 
 def trees(stack: Stack) -> Rows:
-    """The median of three credit-trees jobs. Target: within 15 times LightGBM on the pooled rows."""
-    runs = [stack.meter(workloads.trees()) for _ in range(3)]
-    ours = {name: statistics.median(run[name] for run in runs) for name in runs[0] if "step" not in name}
+    """The credit-trees job, binning included. Target: within 15 times LightGBM on the pooled rows."""
+
+    def unmetered() -> Figures:
+        started = time.perf_counter()
+        summary = require_success(stack.bank.wait(submit(stack.bank, workloads.trees())))
+        return {"train_seconds": summary["train_seconds"], "seconds": time.perf_counter() - started}
+
+    metered = {name: value for name, value in stack.meter(workloads.trees()).items() if "step" not in name}
     pooled = pd.concat(workloads.read_table(stack.data, name) for name in workloads.CREDIT_ROWS.values())
-    theirs = baseline.lightgbm_fit(pooled)
+    timed, theirs = _in_turns(
+        {"ours": unmetered, "theirs": lambda: baseline.lightgbm_fit(pooled)}, 7
+    ).values()
+    ours = metered | timed
     slower = {
         "training wall": ours["train_seconds"] / theirs["train_seconds"],
         "whole job wall": ours["seconds"] / theirs["train_seconds"],
