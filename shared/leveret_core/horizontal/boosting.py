@@ -33,7 +33,9 @@ class Boosting(Learner):
         self._objective = Objective(params.objective, problem)
         self._inputs = self.team.agree(self._encode)
         inputs = self._inputs[problem.train]
-        self._binned = Binned.of(inputs, bin_cuts(self.team, inputs.T, params.bin_num, params.binning_error))
+        with problem.ctx.training:
+            cuts = bin_cuts(self.team, inputs.T, params.bin_num, params.binning_error)
+            self._binned = Binned.of(inputs, cuts)
         start, parent = self._objective.start(), problem.ctx.model
         start = start if params.boost_from_average else np.zeros_like(start)
         self._begin(

@@ -200,7 +200,11 @@ class GuestEnds:
         self._link.send(list(self._offers), message)
 
     def _each(self, work: Callable[[str], Result]) -> list[Result]:
-        """Serve every host, even if one fails. Ciphers' work runs in a thread for each host."""
+        """Serve every host, even if one fails.
+
+        Paillier's work leaves this process, so each host gets a thread. SEAL holds the interpreter's lock,
+        and threads would only take turns with it, at half the speed.
+        """
         hosts = list(self._offers)
         if len(hosts) == 1:
             return [work(hosts[0])]
@@ -211,8 +215,8 @@ class GuestEnds:
             except LeveretError as error:
                 return error
 
-        clear = self._cipher.method == "none" or not hosts
-        outcomes = [attempt(host) for host in hosts] if clear else _in_threads(attempt, hosts)
+        threaded = hosts and self._cipher.method == "paillier"
+        outcomes = _in_threads(attempt, hosts) if threaded else [attempt(host) for host in hosts]
         results = []
         for outcome in outcomes:
             if isinstance(outcome, LeveretError):
