@@ -65,3 +65,14 @@ def test_the_network_scores_as_well_as_torch(credit):
             optimizer.step()
     expected = roc_auc_score(test.y, peer(torch.tensor(new).float()).detach())
     assert roc_auc_score(test.y, scores_of("network", test)) == pytest.approx(expected, abs=0.005)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("logistic", 1e-9), ("trees", 0)])
+def test_predictions_do_not_depend_on_who_holds_which_rows(credit, tmp_path, name, tolerance):
+    job, test = read_file(JOBS / f"credit-{name}.yaml", "job"), credit[2]
+    files = [f"{party['dataset']}.csv" for party in job["parties"].values()]
+    by_label = pd.concat(pd.read_csv(DATA / file, dtype=str) for file in files).sort_values("y")
+    for file, rows in zip(files, np.split(np.arange(len(by_label)), [500, 21_000]), strict=True):
+        by_label.iloc[rows].to_csv(tmp_path / file, index=False)
+    scores = Trained(run_roles(run, job, tmp_path)).outputs(test)[:, 1]
+    np.testing.assert_allclose(scores, scores_of(name, test), rtol=0, atol=tolerance)

@@ -130,6 +130,7 @@ def test_a_warm_start_keeps_its_parents_preprocessing_and_refuses_another_kind_o
         logistic_job(max_iter=6),
         logistic_job(optimizer="adam", batch_size=40, aggregate_iters=2, max_iter=5),
         trees_job(subsample_feature_rate=0.7, early_stopping_rounds=2, tree_param={"max_depth": 2}),
+        trees_job(num_trees=4, multi_mode="single_output", tree_param={"max_depth": 2}),
         network_job(1, {"layer": "BatchNorm1d"}, {"layer": "Dropout"}, epochs=3, proximal_mu=0.1),
     ],
     ids=algorithm_of,
@@ -150,7 +151,8 @@ def test_a_job_that_breaks_again_and_again_ends_bit_for_bit_the_same(job, monkey
     monkeypatch.setattr(fedavg, "STRETCH_WORK", 5e6)
     monkeypatch.setattr(solver, "NEWTON_WEIGHTS", 0)
     params = job["params"] | {"cv_param": {"need_cv": True, "n_splits": 2}}
-    job, frames = job | {"params": params, "validation_fraction": 0.2}, deal(table(), 180)
+    rows = table(classes=4 if "multi_mode" in params else 2)  # With four, it breaks within rounds too.
+    job, frames = job | {"params": params, "validation_fraction": 0.2}, deal(rows, 180)
     whole, broken = train(job, frames), train(job, frames, role=role, checkpoint_seconds=0)
     assert broken.ran["bank"].notes["attempt"] >= 3
     assert broken.bundle.to_bytes() == whole.bundle.to_bytes()

@@ -86,6 +86,29 @@ def test_an_encrypted_job_resumes_with_other_shares_and_the_same_predictions(tmp
     assert scored(job, tmp_path, unbroken) == scored(job, tmp_path, broken)
 
 
+def test_a_baseline_goes_on_from_its_own_checkpoints(tmp_path):
+    def dying_at_its_third_checkpoint(ctx):
+        checkpoint, taken = ctx.checkpoint, []
+
+        def offer(state, now=False):
+            taken.extend([now] * (ctx.progress.phase == "baseline"))
+            if len(taken) == 3:
+                raise Crash
+            checkpoint(state, now)
+
+        ctx.checkpoint = offer
+        ctx.note("attempt", ctx.link.session.attempt)
+        return run(ctx)
+
+    write_tables(tmp_path)
+    job = noisy(small_job(baseline=True, epochs=2, batch_size=20, early_stopping_rounds=1))
+    unbroken = train(job, tmp_path)
+    broken = train(job, tmp_path, dying_at_its_third_checkpoint, checkpoint_seconds=0)
+    assert broken["bank"].notes["attempt"] > 3
+    assert_same_parts(unbroken, broken)
+    assert results(unbroken) == results(broken) and "baseline" in results(broken)[-1]
+
+
 def test_a_prediction_resumes_where_it_was(tmp_path):
     write_tables(tmp_path, rows=200)
     job = small_job(epochs=1)

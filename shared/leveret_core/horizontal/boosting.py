@@ -75,7 +75,9 @@ class Boosting(Learner):
     def advance(self, index: int, pause: Pause) -> Round:
         params, problem, outputs = self._params, self.problem, len(self._base_score)
         groups = np.split(np.arange(outputs), 1 if params.multi_mode == "multi_output" else outputs)
-        for group in groups:
+        for group in groups[len(self._trees) % outputs :]:
+            if group[0] and self.team.checkpoint_due:
+                pause(group[0] / outputs)
             features, channels = self._draw_features(), np.append(group, group + outputs)
             binned = self._binned.only(features)
             grower = Grower(
@@ -109,8 +111,13 @@ class Boosting(Learner):
         return self.tensors()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.load(state)
+        """A round's trees all fit the terms of its start, so those of an unfinished round are added last."""
+        base_score, trees = state["base_score"], unpack_trees(state)
+        unfinished = len(trees) % len(base_score)
+        self._begin(base_score, trees[: len(trees) - unfinished])
         self._measure()
+        if unfinished:
+            self._begin(base_score, trees)
 
     def details(self) -> dict[str, Any]:
         return {

@@ -89,7 +89,9 @@ class Fit:
                 except OutOfRange:
                     raise diverged(self._ctx.party, index + 1) from None
                 self._ctx.report(steps=self.steps, loss=course.history[-1]["loss"], history=[*course.history])
-                learner.team.checkpoint(self._state, now=self._validation.saves(index))
+                # Every round ends with a sum, that of its loss if no other.
+                if (asked := self._validation.saves(index)) or learner.team.checkpoint_due:
+                    learner.team.checkpoint(self._state, now=asked)
         if course.best is not None:
             learner.load(course.best)
 

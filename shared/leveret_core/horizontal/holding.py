@@ -103,8 +103,9 @@ def _read(ctx: Context, job: HorizontalJob, name: str, kinds: dict[str, Kind] | 
 
 def _filled_kinds(dataset: Dataset) -> dict[str, Kind | None]:
     """A column of nothing but gaps fits any kind."""
-    filled = {} if dataset.frame is None else dataset.frame.notna().any()
-    return {name: kind if filled[name] else None for name, kind in dataset.kinds.items()}
+    return {
+        name: kind if dataset.column(name).notna().any() else None for name, kind in dataset.kinds.items()
+    }
 
 
 def _common_kinds(job: HorizontalJob, party: str, dataset: str, notes: dict[str, Any]) -> dict[str, Kind]:

@@ -50,7 +50,7 @@ def fit_preprocessor(
     if dataset.frame is None:
         return Preprocessor.fit(dataset)
     numeric = {name: kind for name, kind in kinds.items() if kind != "text"}
-    values = [dataset.frame[name].to_numpy(np.float64) for name in numeric]
+    values = [dataset.column(name).to_numpy(np.float64) for name in numeric]
     # Statistics that the job has no use for are not summed, so nobody learns them.
     needs_moments = scale == "standard" or impute == "mean"
     spreads = moments(team, values) if needs_moments else [Moments(1, 0.0, 0.0)] * len(values)

@@ -33,7 +33,8 @@ class Team:
         self._guest = ctx.job.guest
         self.clients = [self._guest, *ctx.job.hosts]
         self.leads = ctx.party == self._guest
-        self._worth_offering = True
+        self.checkpoint_due = False
+        """What the arbiter said with the last sum. Right after one, it spares an offer's trip."""
         pair_secrets = ctx.pair_secrets()
         group_secret = self._share_secret(pair_secrets)
         self._masks = Masks(ctx.party, pair_secrets, group_secret)
@@ -80,11 +81,8 @@ class Team:
         return self._ctx.agree(prepare)
 
     def checkpoint(self, state: Callable[[], dict[str, Any]], now: bool = False) -> None:
-        """An offer costs a trip to the arbiter, so none follows a sum whose answer said that none is due."""
-        if now or self._worth_offering:
-            self._cue(Cue(next="save" if now else "offer"))
-            self._ctx.checkpoint(state)
-        self._worth_offering = True
+        self._cue(Cue(next="save" if now else "offer"))
+        self._ctx.checkpoint(state)
 
     def end(self) -> None:
         self._cue(Cue(next="end"))
@@ -102,7 +100,7 @@ class Team:
         self._masks.hide(words)
         link.send(hub, Share(words=words))
         answer = link.receive(hub, Total)
-        total, self._worth_offering = answer.words, answer.checkpoint_due
+        total, self.checkpoint_due = answer.words, answer.checkpoint_due
         if (total.dtype, total.shape) != (words.dtype, words.shape):
             raise ProtocolError("out_of_step", f"{hub} answered with a sum of another size.", hub)
         self._masks.reveal(total)

@@ -110,14 +110,16 @@ class Guest:
             self._confuse(network)
         return self._learner(run, network, ends, self._decoys(run.splits["train"]), saved)
 
-    def lone_learner(self, run: Run) -> GuestLearner:
+    def lone_learner(self, run: Run, saved: dict[str, Any] | None) -> GuestLearner:
         """The same networks with no host, and so with the true labels."""
         seed_torch(self._ctx, self._job, run.number)
         network = GuestNetwork(
             self.design.model_copy(update={"confused": False}), self._allowed, self.holding.sample
         )
+        if saved:
+            load_weights(network, saved["tensors"])
         return self._learner(
-            run, network, GuestEnds(self._ctx.link, [], self.design.cipher, None), None, None
+            run, network, GuestEnds(self._ctx.link, [], self.design.cipher, None), None, saved
         )
 
     def _network(self) -> GuestNetwork:

@@ -123,6 +123,12 @@ class Pace(Message):
     batches: PositiveInt
 
 
+class Alone(Message):
+    """The host learns whether the guest's baseline is done. If it is not, a checkpoint follows."""
+
+    done: bool
+
+
 class Spent(Message):
     """In a check: the guest learns how many bytes a host has sent, and the host how many all have."""
 

@@ -18,7 +18,10 @@ from leveret_core.vertical.holding import Aligned, Run, batch_rows, run_sizes
 from leveret_core.vertical.host import Host
 from leveret_core.vertical.label_audit import leak_warning
 from leveret_core.vertical.loop import Learner, Loop, Place, batch_starts
+from leveret_core.vertical.messages import Alone
 from leveret_core.vertical.pace import Pacer
+
+State = Callable[[], dict[str, Any]]
 
 
 def prepare(ctx: Context, job: VerticalJob) -> tuple[Guest | Host, Aligned]:
@@ -77,16 +80,18 @@ class Training:
         whole = agreed_run(ctx, party, self._aligned, 0)
         for number in numbers[numbers.index(saved.get("run", numbers[0])) :]:
             run = agreed_run(ctx, party, self._aligned, number) if number else whole
-            loop = self._fit(run, saved if saved.get("run") == number else {})
+            loop, state = self._fit(run, saved if saved.get("run") == number else {})
         tensors, epochs = loop.model()
         if isinstance(party, Host):
             party.audit(whole, tensors)
+            while self._job.params.baseline and not ctx.link.receive(ctx.hub, Alone).done:
+                ctx.checkpoint(state)
         elif self._job.params.baseline:
-            self._train_alone(party, whole)
+            self._train_alone(party, whole, state, saved.get("alone", {}))
         ctx.report(total_steps=self._steps)
         return party.part(whole, tensors, epochs)
 
-    def _fit(self, run: Run, saved: dict[str, Any]) -> Loop:
+    def _fit(self, run: Run, saved: dict[str, Any]) -> tuple[Loop, State]:
         ctx, params, first = self._ctx, self._job.params, self._party.first_epoch
         ctx.report(phase=f"fold {run.number} of {params.cv_param.n_splits}" if run.number else "training")
         learner: Learner = self._party.learner(run, saved.get("learner"))
@@ -128,7 +133,7 @@ class Training:
                 self._report_fold(run, learner)
             else:
                 self._report_model(learner)
-        return loop
+        return loop, state
 
     def _report_leak(self, learner: GuestLearner) -> None:
         """The hosts saw every fold too, so each measure keeps its worst."""
@@ -162,11 +167,19 @@ class Training:
         if warning := leak_warning(ctx.progress.leak_auc or 0, params.label_method):
             ctx.warn(warning)
 
-    def _train_alone(self, guest: Guest, run: Run) -> None:
-        self._ctx.report(phase="baseline")
-        params = self._job.params
-        learner = guest.lone_learner(run)
-        with located(self._ctx.party, lambda: "in the baseline"):
-            for _ in Loop(params, run, learner, 0, Place(epoch=0)).events(Stopwatch()):
-                pass
-        self._ctx.report(details={"baseline": learner.monitor.metrics})
+    def _train_alone(self, guest: Guest, run: Run, joint_state: State, saved: dict[str, Any]) -> None:
+        """The hosts only wait, and write their part of each checkpoint."""
+        ctx, learner = self._ctx, guest.lone_learner(run, saved.get("learner"))
+        ctx.report(phase="baseline")
+        loop = Loop(self._job.params, run, learner, 0, Place(**saved.get("place", {"epoch": 0})))
+
+        def state() -> dict[str, Any]:
+            return joint_state() | {"alone": {"place": vars(loop.place), "learner": learner.state()}}
+
+        with located(ctx.party, lambda: "in the baseline"):
+            for _ in loop.events(Stopwatch()):
+                if ctx.checkpoint_due:
+                    ctx.link.send(ctx.peers, Alone(done=False))
+                    ctx.checkpoint(state, now=True)
+        ctx.link.send(ctx.peers, Alone(done=True))
+        ctx.report(details={"baseline": learner.monitor.metrics})
