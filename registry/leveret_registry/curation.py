@@ -10,7 +10,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from leveret_core import limits
-from leveret_registry.access import OPERATOR
 from leveret_registry.catalogue import LATEST, find
 from leveret_registry.problems import Problem, forbidden
 from leveret_registry.tables import alias_moves, aliases, conversions, parts, versions
@@ -22,8 +21,7 @@ def set_alias(
     connection: sa.Connection, name: str, alias: str, wanted: str, principal: str
 ) -> dict[str, Any]:
     row = find(connection, name, wanted, principal)
-    if principal != OPERATOR:
-        _check_owner(row, principal, "move its aliases")
+    _check_owner(row, principal, "move its aliases")
     if _LIKE_A_VERSION.fullmatch(alias):
         message = f"'{alias}' would be taken for a version. Choose an alias such as 'champion'."
         raise Problem(422, "bad_alias", message)
@@ -33,8 +31,7 @@ def set_alias(
 
 def remove_alias(connection: sa.Connection, name: str, alias: str, principal: str) -> None:
     row = find(connection, name, LATEST, principal)
-    if principal != OPERATOR:
-        _check_owner(row, principal, "move its aliases")
+    _check_owner(row, principal, "move its aliases")
     if _move(connection, name, alias, None, principal) is None:
         raise Problem(404, "unknown_version", f"'{name}' has no alias '{alias}'.")
 

@@ -16,9 +16,7 @@ def test_an_alias_follows_its_moves_and_each_move_is_logged(bench):
     assert bench.bureau.version("credit@champion")["version"] == 1
     # As `curl -d` sends it.
     form = {"Content-Type": "application/x-www-form-urlencoded"}
-    moved = bench.http(
-        "PUT", "/v1/models/credit/aliases/champion", "operator", form, content='{"version": 2}'
-    )
+    moved = bench.http("PUT", "/v1/models/credit/aliases/champion", "bank", form, content='{"version": 2}')
     assert moved.json() == {"model": "credit/2", "alias": "champion", "version": 2, "previous": 1}
     assert bench.bureau.download("credit@champion", "native").model == "credit/2"
     assert bench.bureau.models()[0]["aliases"] == {"champion": 2}
@@ -27,7 +25,7 @@ def test_an_alias_follows_its_moves_and_each_move_is_logged(bench):
     bench.bank.remove_alias("credit", "champion")
     bench.bank.delete_version("credit/2")
     log = [(move["from"], move["to"], move["by"]) for move in bench.bureau.alias_log("credit")]
-    assert log == [(2, None, "bank"), (1, 2, "operator"), (None, 1, "bank")]
+    assert log == [(2, None, "bank"), (1, 2, "bank"), (None, 1, "bank")]
 
 
 def test_wrong_names_are_explained(bench):
@@ -47,10 +45,12 @@ def test_wrong_names_are_explained(bench):
             attempt()
 
 
-def test_only_the_owner_curates_and_the_operator_may_only_move_aliases(bench):
+def test_only_the_owner_curates(bench):
     bench.train("one")
-    bench.operator.set_alias("credit", "champion")
+    bench.bank.set_alias("credit", "champion")
     for attempt in (
+        lambda: bench.operator.set_alias("credit", "mine"),
+        lambda: bench.operator.remove_alias("credit", "champion"),
         lambda: bench.bureau.set_alias("credit", "mine"),
         lambda: bench.analyst.remove_alias("credit", "champion"),
         lambda: bench.bureau.describe("credit", "mine"),
