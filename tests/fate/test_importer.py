@@ -132,6 +132,15 @@ def test_scaling_and_filling_happen_only_when_asked_for():
         ({"hosts": {"2": {"HomoLR": {"max_iter": 3}}}}, "HomoLR at host-7: left out max_iter = 3"),
         ({"typo_0": {"epochs": 4}}, "typo_0: left out epochs = 4. The DSL has no component"),
         ({"HomoLR": {"callback_param": {"early_stopping_rounds": 1}}}, "early_stopping_rounds is left out"),
+        ({"HomoLR": {"cv_param": {"need_cv": True}}}, "not its rows' scores (output_fold_history)"),
+        (
+            {"module": "HomoNN", "HomoNN": {"dataset": {"param": {"feature_dtype": "double"}}}},
+            "feature_dtype changes nothing",
+        ),
+        (
+            {"module": "HomoSecureboost", "HomoSecureboost": {"tree_param": {"zero_as_missing": True}}},
+            "tree_param.zero_as_missing changes nothing",
+        ),
         ({"HomoLR": {"penalty": "L1"}}, "penalty L1 becomes L2"),
         ({"HomoLR": {"callback_param": {"callbacks": ["EarlyStopping"]}}}, "EarlyStopping is left out"),
         ({"module": "HomoNN", "HomoNN": {"trainer": {"param": {"cuda": 0}}}}, "left out cuda = 0"),

@@ -85,6 +85,7 @@ _MACHINERY = {
     "secure_aggregate": True,
     "server_init": False,
 }
+_DATASET_TYPES = ("feature_dtype", "label_dtype", "label_shape", "flatten_label", "float64", "return_label")
 _NETWORKS = ("bottom_nn_define", "interactive_layer_define", "top_nn_define", "nn_define")
 INHERITED = (
     *_NETWORKS,
@@ -135,6 +136,14 @@ def _common(settings: Settings, note: Note) -> None:
         note("checkpoints serve to resume a job. Only the final model is registered, and can predict.")
     if settings.get("cv_param", {}).get("need_cv"):
         note("rows fall into other folds, and after cross-validation a model is trained on all rows too.")
+        if settings["cv_param"].get("output_fold_history", True):
+            note("each fold's metrics are kept, but not its rows' scores (output_fold_history).")
+    dataset = settings.get("dataset")
+    if isinstance(dataset, dict) and isinstance(dataset.get("param"), dict):
+        for key in sorted(dataset["param"].keys() & _DATASET_TYPES):
+            note(
+                f"the dataset's {key} changes nothing: rows are float32, and labels are shaped for the loss."
+            )
 
 
 def _vertical(settings: Settings, note: Note) -> None:
@@ -208,6 +217,9 @@ def _network(settings: Settings, note: Note) -> None:
 
 def _trees(settings: Settings, note: Note) -> None:
     note("bins are cut at pooled quantiles by another search, so thresholds can differ slightly.")
+    for key in ("use_missing", "zero_as_missing", "n_iter_no_change", "tol"):
+        if settings["tree_param"].get(key) not in (None, settings.get(key, False)):
+            note(f"tree_param.{key} changes nothing, as in FATE. The one beside tree_param holds.")
     if not settings["use_missing"]:
         note("if a column has gaps, each split learns where they go, even without use_missing.")
     if settings.get("subsample_feature_rate", 1) != 1:
