@@ -25,7 +25,7 @@ Figures = dict[str, Any]
 
 _POLL_SECONDS = 0.25
 # The meter shares the cores: four samples a second slow a small step by a tenth.
-_POLL_SECONDS_IN_STEPS = 1.0
+_SLOW_POLL_SECONDS = 1.0
 _BRIEF_SECONDS = 5
 _PATIENCE_SECONDS = 1200
 _FORK_SERVER = "leveret.party.forkserver"
@@ -107,8 +107,8 @@ def meter(workspace: Workspace, document: Document, stretch: float | None = None
         if sample.at - started > _PATIENCE_SECONDS:
             workspace.command(job_id, "cancel")
             raise TimeoutError(f"The job has not ended after {_PATIENCE_SECONDS} s.")
-        lasting = steps and (stretch or sample.at - steps[0].at > _BRIEF_SECONDS)
-        time.sleep(_POLL_SECONDS_IN_STEPS if lasting else _POLL_SECONDS)
+        lasting = (steps and stretch) or sample.at - started - phases[summary["phase"]] > _BRIEF_SECONDS
+        time.sleep(_SLOW_POLL_SECONDS if lasting else _POLL_SECONDS)
         summary = workspace.summary(job_id)
     figures = {"job_peak_mb": processes.job_peak / 1e6, "party_peak_mb": processes.party_peak / 1e6}
     seconds, summary = time.perf_counter() - started, workspace.wait(job_id)

@@ -10,6 +10,7 @@ import socket
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -110,6 +111,7 @@ def _engines(compute: Compute) -> Iterator[None]:
     """Set the threads for arithmetic, and where joblib sends the work that needs no shared state."""
     torch.set_num_threads(compute.threads)
     sys.setswitchinterval(_SWITCH_SECONDS)
+    warnings.filterwarnings("ignore", "A worker stopped")  # An idle one of joblib's, which it then replaces.
     with contextlib.ExitStack() as stack:
         stack.enter_context(threadpool_limits(compute.threads))
         if compute.dask_scheduler:

@@ -64,11 +64,14 @@ class Blinder:
         starts = range(0, len(items), _CHUNK)
         chunks = (items[start : start + _CHUNK] for start in starts)
         if len(items) < _PARALLEL_FROM or joblib.effective_n_jobs(None) == 1:
-            results = [work(self._secret, chunk) for chunk in chunks]
+            results = (work(self._secret, chunk) for chunk in chunks)
         else:
-            parallel = joblib.Parallel(idle_worker_timeout=_IDLE_SECONDS)
+            parallel = joblib.Parallel(return_as="generator", idle_worker_timeout=_IDLE_SECONDS)
             results = parallel(joblib.delayed(work)(self._secret, chunk) for chunk in chunks)
-        return np.frombuffer(bytearray().join(results), np.uint8).reshape(-1, POINT_BYTES)
+        points = np.empty((len(items), POINT_BYTES), np.uint8)
+        for start, result in zip(starts, results, strict=True):
+            points[start : start + _CHUNK] = np.frombuffer(result, np.uint8).reshape(-1, POINT_BYTES)
+        return points
 
 
 def match(mine_twice: Points, theirs_twice: Points) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
