@@ -13,7 +13,7 @@ import yaml
 from leveret.cli.main import main
 from leveret_core.models.bundle import Bundle
 from tests.support.jobs import endless, horizontal, vertical, write_data
-from tests.support.servers import eventually, free_ports
+from tests.support.servers import eventually, free_ports, gone
 
 
 @pytest.fixture
@@ -112,6 +112,26 @@ def test_versions_are_aliased_described_compared_and_deleted(cli):
     assert [version["model"] for version in cli("models list horizontal --json")] == ["horizontal/2"]
 
 
+def test_a_hosts_file_is_scored_by_its_own_names_for_the_id_and_the_label(cli, tmp_path):
+    rows = pd.read_csv("data/rows_north.csv", dtype={"id": str})
+    rows.rename(columns={"id": "customer", "y": "late"}).to_csv("data/own.csv", index=False)
+    job = horizontal()
+    job["parties"]["north"] |= {"dataset": "own", "id": "customer", "label": "late"}
+    cli(f"run {job_file(job)} --data data")
+    own, usual = (
+        cli(f"evaluate horizontal --dataset {name} --data data --json")
+        for name in ("north=own", "rows_north")
+    )
+    assert own == usual and own["rows"] == 80
+
+
+def test_a_typed_home_holds_over_the_site_of_the_environment(cli, monkeypatch):
+    for line in ("models list --home here --json", "--home here models list --json"):
+        monkeypatch.setenv("LEVERET_SITE", "missing.yaml")
+        assert "site file cannot be read" in cli("models list", 2)
+        assert cli(line) == []
+
+
 def test_a_failed_job_exits_with_1_and_shows_the_owner_its_details(cli, tmp_path):
     with (tmp_path / "data/right.csv").open("a") as file:
         file.write("9999,1,inf,1\n")
@@ -134,6 +154,8 @@ def test_a_failed_job_exits_with_1_and_shows_the_owner_its_details(cli, tmp_path
         ("models show nothing", "no model 'nothing'"),
         ("models delete nothing", "by its number"),
         ("jobs list --site missing.yaml", "site file cannot be read"),
+        ("jobs list --site site.yaml --home here", "not both"),
+        ("--site site.yaml --home here jobs list", "not both"),
         ("jobs list --home job.yaml", "cannot be made"),
     ],
 )
@@ -170,7 +192,7 @@ def test_a_run_that_is_stopped_shows_as_cancelled_and_leaves_no_process(cli, tmp
         finally:
             process.kill()
     assert len(children) == 3
-    eventually(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    eventually(lambda: all(map(gone, children)))
     assert cli("jobs wait long --json", 1)["state"] == "cancelled"
     assert not any(tmp_path.glob(".leveret/parties/*/active/*"))
 

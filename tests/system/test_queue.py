@@ -19,6 +19,7 @@ from tests.support.jobs import vertical
 from tests.support.reference import DATA, JOBS, needs_reference
 from tests.support.running import member_of, run
 from tests.support.servers import leveret
+from tests.support.stack import command
 
 
 def publish(federation, body, login="bank", to="bank", **properties):
@@ -83,6 +84,12 @@ def test_embedded_and_real_runs_give_identical_predictions(federation, bank, tmp
     rows = list(csv.DictReader(real.decode().splitlines()))
     assert [row["status"] for row in rows] == ["unmatched"] * 10 + ["ok"] * 230
     assert {row["prediction"] for row in rows[10:]} == {"yes", "no"}
+
+
+def test_the_user_is_told_when_the_workers_will_not_read_a_folder_of_data(federation, bank, tmp_path):
+    model = run(bank, vertical("own-data"))["model"]
+    line = ("evaluate", model, "--dataset", "bank=left", "--dataset", "bureau=right", "--data", tmp_path)
+    assert "--data is not read" in command(*line, "--site", federation.site("bank")).stderr
 
 
 def test_publishing_twice_runs_once(federation, bank):

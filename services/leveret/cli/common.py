@@ -14,11 +14,30 @@ from typing import Annotated, Any
 import typer
 
 from leveret.text import printable
+from leveret_core.errors import InputError
 
 DEFAULT_HOME = Path(".leveret")
 
-Home = Annotated[Path, typer.Option("--home", envvar="LEVERET_HOME", metavar="DIR", help="Embedded state.")]
-_SITE = typer.Option("--site", envvar="LEVERET_SITE", metavar="FILE", help="A federation member's site file.")
+
+def _unless_home_is_typed(context: typer.Context, site: Path | None) -> Path | None:
+    """Whoever types --home means embedded state, even with LEVERET_SITE set."""
+    sources = (context.get_parameter_source(name) for name in ("home", "site"))
+    home_typed, site_typed = (source is not None and source.name == "COMMANDLINE" for source in sources)
+    if home_typed and site_typed:
+        raise InputError("bad_option", "Give --home for embedded state or --site for a federation, not both.")
+    return None if home_typed else site
+
+
+Home = Annotated[
+    Path, typer.Option("--home", envvar="LEVERET_HOME", metavar="DIR", is_eager=True, help="Embedded state.")
+]
+_SITE = typer.Option(
+    "--site",
+    envvar="LEVERET_SITE",
+    metavar="FILE",
+    callback=_unless_home_is_typed,
+    help="A federation member's site file.",
+)
 SiteFile = Annotated[Path, _SITE]
 OptionalSite = Annotated[Path | None, _SITE]
 Data = Annotated[

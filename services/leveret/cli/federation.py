@@ -120,7 +120,7 @@ def registry(
     serve(settings)
 
 
-def renew(folder: Folder) -> None:
+def renew(folder: Folder, as_json: Json = False) -> None:
     """Give the servers new TLS certificates from the federation's CA. Members need change nothing."""
     from leveret.stack.create import certify_servers
     from leveret.stack.kit import Kit
@@ -131,7 +131,10 @@ def renew(folder: Folder) -> None:
         if not record.network.tls:
             raise InputError("no_tls", "This federation was made without --tls, so it has no certificates.")
         certify_servers(kit, record.network)
-    say("The servers have new certificates. Restart them.")
+    if as_json:
+        say_json({"renewed": True})
+    else:
+        say("The servers have new certificates. Restart them.")
 
 
 def doctor(

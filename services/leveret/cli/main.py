@@ -38,15 +38,17 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _before_any_command(
-    home: Annotated[Path | None, typer.Option(metavar="DIR", help="Embedded state.")] = None,
+    home: Annotated[Path | None, typer.Option(metavar="DIR", is_eager=True, help="Embedded state.")] = None,
     site: OptionalSite = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release.")
     ] = False,
 ) -> None:
-    for variable, path in (("LEVERET_HOME", home), ("LEVERET_SITE", site)):
-        if path is not None:
-            os.environ[variable] = str(path)
+    if home is not None:
+        os.environ["LEVERET_HOME"] = str(home)
+        os.environ.pop("LEVERET_SITE", None)
+    if site is not None:
+        os.environ["LEVERET_SITE"] = str(site)
 
 
 def main() -> None:

@@ -158,13 +158,16 @@ def reissue(name: Name, federation: Federation, out: Out = None, as_json: Json =
 
 
 @members.command()
-def sync(federation: Federation) -> None:
+def sync(federation: Federation, as_json: Json = False) -> None:
     """Operator: bring a running broker up to date with the members. `leveret up` does it by itself."""
     from leveret.stack.kit import Kit
     from leveret.stack.management import synchronise
 
     synchronise(Kit.open(federation))
-    say("The broker is up to date.")
+    if as_json:
+        say_json({"synchronised": True})
+    else:
+        say("The broker is up to date.")
 
 
 @members.command()

@@ -111,7 +111,7 @@ def check(
             tell(f"Warning: {warning}")
 
 
-def schema() -> None:
+def schema(_: Json = False) -> None:
     """Print the JSON Schema of job files, for editors."""
     from leveret_core.jobs.parse import job_schema
 

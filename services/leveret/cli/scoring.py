@@ -6,7 +6,7 @@ import csv
 import io
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -21,8 +21,12 @@ from leveret.cli.common import (
     say,
     say_json,
     say_table,
+    tell,
 )
 from leveret_core.errors import InputError
+
+if TYPE_CHECKING:
+    from leveret.client.workspace import Workspace
 
 DatasetOptions = Annotated[
     list[str],
@@ -51,6 +55,13 @@ def parse_datasets(options: list[str]) -> str | dict[str, str]:
     return named
 
 
+def _pinned(space: Workspace, model: str, site: Path | None, data: Path | None) -> str:
+    version = space.registry.version(model)
+    if version["algorithm"] == "hetero_nn" and site and data:
+        tell(f"Warning: --data is not read. The parties' workers score {model} on their own datasets.")
+    return str(version["model"])
+
+
 def predict(
     model: Model,
     dataset: DatasetOptions,
@@ -70,7 +81,7 @@ def predict(
     if not os.access(out if out.exists() else out.parent, os.W_OK):
         raise InputError("bad_option", f"--out {out} cannot be written.")
     with workspace(home, site, data) as space, ProgressDisplay() as display:
-        pinned = space.registry.version(model)["model"]
+        pinned = _pinned(space, model, site, data)
         content = models.predict(space, pinned, datasets, display)
     out.write_bytes(content)
     statuses = [row["status"] for row in csv.DictReader(io.StringIO(content.decode(), newline=""))]
@@ -101,7 +112,7 @@ def evaluate(
 
     datasets = parse_datasets(dataset)
     with workspace(home, site, data) as space, ProgressDisplay() as display:
-        pinned = [space.registry.version(ref)["model"] for ref in (model, *(against or []))]
+        pinned = [_pinned(space, ref, site, data) for ref in (model, *(against or []))]
         results = [models.evaluate(space, ref, datasets, display) for ref in pinned]
     if as_json:
         say_json({**results[0], "against": results[1:]})

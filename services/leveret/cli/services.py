@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from leveret.cli.common import DEFAULT_HOME, Data, Home, OptionalSite, SiteFile, say
+from leveret.cli.common import DEFAULT_HOME, Data, Home, Json, OptionalSite, SiteFile, say, say_json
 
 MetricsPort = Annotated[int | None, typer.Option(metavar="N", help="Serve Prometheus metrics on this port.")]
 MetricsHost = Annotated[str, typer.Option(metavar="ADDRESS", help="Where the metrics port listens.")]
@@ -36,6 +36,7 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open the pages in a browser.")] = True,
     home: Home = DEFAULT_HOME,
     site: OptionalSite = None,
+    as_json: Json = False,
 ) -> None:
     """Open the registry's web pages."""
     import contextlib
@@ -43,13 +44,19 @@ def ui(
     import socket
     import webbrowser
 
+    def show(link: str, advice: str) -> None:
+        if as_json:
+            say_json({"url": link})
+        else:
+            say(f"The pages are at {link}\n{advice}")
+        if browser:
+            webbrowser.open(link)
+
     if site is not None:
         from leveret_core.site.file import load_site
 
         own = load_site(site)
-        say(f"The pages are at {own.registry_url}/. Sign in with the registry_token in {site}.")
-        if browser:
-            webbrowser.open(own.registry_url)
+        show(f"{own.registry_url}/", f"Sign in with the registry_token in {site}.")
         return
     from leveret.stack.embedded import Embedded
 
@@ -57,9 +64,6 @@ def ui(
         port = probe.getsockname()[1]
     with Embedded(home, port=port) as space, contextlib.suppress(KeyboardInterrupt):
         space.expect_conversion()
-        link = f"{space.registry_url}/#token={space.token}"
-        say(f"The pages are at {link}\nThe link works until you stop this command with Ctrl-C.")
-        if browser:
-            webbrowser.open(link)
+        show(f"{space.registry_url}/#token={space.token}", "The link works until you stop this with Ctrl-C.")
         while True:
             signal.pause()

@@ -102,11 +102,12 @@ def _score(
 def _score_here(workspace: Workspace, kind: str, model: str, datasets: Datasets) -> bytes:
     from leveret_core.data.predictions import predictions_csv
 
-    names = [datasets] if isinstance(datasets, str) else list(datasets.values())
-    if len(names) != 1:
-        raise InputError("bad_datasets", f"{model} is horizontal, so it scores one dataset: --dataset NAME.")
     predictor, site = local_predictor(workspace, model)
-    dataset = predictor.read(site.source(names[0]), names[0], label=kind == "evaluate")
+    named = {site.party: datasets} if isinstance(datasets, str) else datasets
+    if len(named) != 1:
+        raise InputError("bad_datasets", f"{model} is horizontal, so it scores one dataset: --dataset NAME.")
+    ((party, name),) = named.items()
+    dataset = predictor.read(site.source(name), name, kind == "evaluate", party)
     if kind == "evaluate":
         return json.dumps(predictor.evaluate(dataset)).encode()
     return predictions_csv(predictor.predict(dataset))

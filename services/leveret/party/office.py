@@ -60,7 +60,7 @@ class Office:
         self.outbox = Outbox(self.site.state_dir / "outbox", self._send_event, self._shows_ended)
         self._serials = _serials(self.site.state_dir / "serial")
         self._station: Station | None = None
-        self._registry: tuple[str, RegistryClient] | None = None
+        self._registry: tuple[object, RegistryClient] | None = None
         self._connected = False
         self._since = time.monotonic()
 
@@ -85,9 +85,9 @@ class Office:
     @property
     def registry(self) -> RegistryClient:
         site = self.site
-        if self._registry is None or self._registry[0] != site.registry_token:
-            client = RegistryClient(site.registry_url, site.registry_token, site.ca_file)
-            self._registry = site.registry_token, client
+        settings = site.registry_url, site.registry_token, site.ca_file
+        if self._registry is None or self._registry[0] != settings:
+            self._registry = settings, RegistryClient(*settings)
         return self._registry[1]
 
     def connection(self) -> tuple[bool, float]:

@@ -122,7 +122,7 @@ class TrainedModel:
             raise InputError("bad_datasets", f"{self.ref} is horizontal, so it scores one table, not a dict.")
         (predictor, site), given = models.local_predictor(space, self.ref), self._resolved(data)
         with local_source(given, self.job, site) as source:
-            yield predictor, predictor.read(source, as_name(given) or "rows", label)
+            yield predictor, predictor.read(source, as_name(given) or "rows", label, site.party)
 
     def _classes(self, space: Workspace) -> list[Any] | None:
         guest = self.job.guest

@@ -91,10 +91,12 @@ def hand_over(space: Workspace, job: Job, inputs: Inputs) -> None:
 
 @contextlib.contextmanager
 def local_source(given: Input, job: Job, site: Site) -> Iterator[Source]:
-    """Rows like the guest's, to be read in this process."""
+    """Rows like those that `site` trained on, to be read in this process."""
     with tempfile.TemporaryDirectory(prefix="leveret-") as scratch:
         name = as_name(given)
-        yield site.source(name) if name else as_source(given, job.parties[job.guest], False, Path(scratch))
+        yield (
+            site.source(name) if name else as_source(given, job.holder_like(site.party), False, Path(scratch))
+        )
 
 
 def _absolute(path: PathLike) -> Path:

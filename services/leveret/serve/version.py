@@ -71,19 +71,18 @@ def load_version(workspace: Workspace, record: dict[str, Any], datasets: Dataset
 
 class _Horizontal(Version):
     def __init__(self, workspace: Workspace, model: str, job: Job, datasets: Datasets) -> None:
-        names = [datasets] if isinstance(datasets, str) else list(datasets.values())
         predictor, site = local_predictor(workspace, model)
-        if len(names) > 1 or (predictor.preprocessor.shape is not None and not names):
+        named = {site.party: datasets} if isinstance(datasets, str) else datasets
+        if len(named) > 1 or (predictor.preprocessor.shape is not None and not named):
             raise InputError("bad_datasets", f"{model} looks ids up in one dataset: --dataset NAME.")
-        lookup = None
-        if names:
-            name = names[0]
+        party, lookup = next(iter(named), site.party), None
+        if name := named.get(party):
             lookup = Lookup(
-                lambda: site.source(name), lambda source: predictor.read(source, name, label=False)
+                lambda: site.source(name), lambda source: predictor.read(source, name, False, party)
             )
             lookup.rows()
         self.model, self._party, self._predictor = model, site.party, predictor
-        self.reader = Reader(predictor.preprocessor, job.parties[job.guest].id, lookup, needs_ids=False)
+        self.reader = Reader(predictor.preprocessor, job.holder_like(party).id, lookup, needs_ids=False)
 
     def _score(self, rows: Dataset) -> Scored:
         return self._predictor.predict(rows), {}

@@ -96,6 +96,10 @@ class Job(Settings):
     def hosts(self) -> list[str]:
         return self.named("host")
 
+    def holder_like(self, party: str) -> Party:
+        """`party` if it has data in this job, and otherwise the guest."""
+        return self.parties[party if party in self.hosts else self.guest]
+
     @property
     def roles(self) -> dict[str, Role]:
         """Everyone who takes part, with an arbiter that the file leaves unsaid."""

@@ -30,17 +30,19 @@ class Predictor(ABC):
     def outputs(self, dataset: Dataset) -> NDArray[np.float64]:
         """A row of probabilities in the order of `manifest.classes`, or one value, for each row."""
 
-    def read(self, source: Source, name: str, label: bool) -> Dataset:
-        """Every row in the order of its file, read as the training job's guest read its own."""
+    def read(self, source: Source, name: str, label: bool, party: str | None = None) -> Dataset:
+        """Every row in the order of its file, read as `party` read its own in training, or else the guest."""
         job = self.manifest.job
-        guest = next(party for party in job["parties"].values() if party["role"] == "guest")
+        clients = {key: each for key, each in job["parties"].items() if each["role"] != "arbiter"}
+        guest = next(each for each in clients.values() if each["role"] == "guest")
+        own = clients.get(party, guest)
         return load_dataset(
             source,
             name=name,
-            id=guest.get("id", "id"),
-            label=guest["label"],
+            id=own.get("id", "id"),
+            label=own.get("label") or guest["label"],
             label_required=label,
-            options=guest.get("dataset_param") or job.get("params", {}).get("dataset"),
+            options=own.get("dataset_param") or job.get("params", {}).get("dataset"),
             kinds=self.preprocessor.kinds or None,
             unique_ids=False,
         )
