@@ -12,14 +12,14 @@ demo: $(VENV)/.installed
 	$(BIN)/leveret demo
 
 # The algorithms' tests fork their parties, so they keep out of processes that have run servers or TensorFlow.
-FORKING := tests/vertical tests/horizontal tests/runtime
+FORKING := tests/vertical tests/horizontal tests/runtime tests/scale/test_dask.py
 SLOWEST := tests/system tests/stack
 OTHERS := $(filter-out $(FORKING) $(SLOWEST) tests/support tests/__pycache__,$(patsubst %/,%,$(wildcard tests/*/)))
 PYTEST := $(BIN)/pytest --numprocesses 2 --quiet --durations 10
 
 test: lint browser
 	$(PYTEST) $(FORKING)
-	$(PYTEST) --dist loadfile --no-loadscope-reorder $(SLOWEST) $(OTHERS)
+	$(PYTEST) --dist loadfile --no-loadscope-reorder $(addprefix --ignore ,$(FORKING)) $(SLOWEST) $(OTHERS)
 
 # The web pages are tested in Chromium. Without it those tests are skipped, or fail where CI is set.
 browser:

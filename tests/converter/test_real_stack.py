@@ -229,3 +229,10 @@ def test_a_request_outlives_a_registry_outage_and_a_converter_that_stops(
         monkeypatch.setattr(service, "convert_apart", None)
         federation.start("registry")
         assert bank.registry.download("export-spare", "sklearn").content == b"the file"
+
+
+def test_a_party_predicts_with_the_other_parties_and_the_broker_stopped(federation, bank, tmp_path):
+    rows = table(5, 20)
+    before = predict(federation, "export-homo_nn", rows, tmp_path)
+    federation.stop("bank", "bureau", "arbiter", "converter", "rabbitmq")
+    np.testing.assert_array_equal(predict(federation, "export-homo_nn", rows, tmp_path), before)

@@ -21,7 +21,7 @@ from leveret_core.site.journal import Journal
 from leveret_core.transport.bus import Delivery
 from tests.support.jobs import endless, vertical, write_data
 from tests.support.running import run, submit, until, until_training
-from tests.support.servers import eventually
+from tests.support.servers import eventually, gone
 
 
 @pytest.fixture
@@ -115,7 +115,5 @@ def test_a_job_that_spreads_over_cores_leaves_no_process_or_semaphore(space, mon
 
     assert len(started) > 2 and semaphores()
     space.command(job_id, "cancel")
-    eventually(
-        lambda: not any(each.is_running() and each.status() != "zombie" for each in started), seconds=60
-    )
+    eventually(lambda: all(map(gone, started)), seconds=60)
     assert not semaphores()

@@ -5,7 +5,7 @@ import sys
 import psutil
 
 from leveret.stack.processes import Process
-from tests.support.servers import eventually
+from tests.support.servers import eventually, gone
 
 OWNER = """
 import os, pathlib, sys
@@ -14,13 +14,6 @@ process = Process([["sleep", "300"], ["sleep", "300"]], os.environ, pathlib.Path
 print("started", flush=True)
 input()
 """
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_services_end_when_their_owner_is_killed(tmp_path):

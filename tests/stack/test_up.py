@@ -68,9 +68,10 @@ def test_up_takes_a_job_from_plain_pika_heals_itself_and_leaves_nothing_behind(t
         eventually(lambda: (tmp_path / "out").read_text() or process.poll() is not None, "a line", 240)
         assert (tmp_path / "out").read_text().startswith("ready"), (tmp_path / "err").read_text()
         children = psutil.Process(process.pid).children(recursive=True)
-        listening = {
-            each.laddr for child in children for each in child.net_connections() if each.status == "LISTEN"
-        }
+        listening = set()
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):  # RabbitMQ starts short-lived helpers.
+                listening |= {each.laddr for each in child.net_connections() if each.status == "LISTEN"}
         assert {address.ip for address in listening} <= {"127.0.0.1", "::1"}
         assert set(range(6)) <= {address.port - base_port for address in listening} <= set(range(PORTS))
         with pytest.raises(RefusedError, match="already runs"):

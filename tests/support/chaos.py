@@ -76,20 +76,21 @@ class Chaos:
         self._unbroken, self._first_steps = {}, {}
         self.report = Report()
 
-    def run(self, faults, most_in_a_job=3):
+    def run(self, faults, most_in_a_job=3, reach=1.0):
+        """Faults fall in the first `reach` of a job. One that is drawn too late may miss it."""
         federation = self._federation
         jobs.write_data(federation.data)
         federation.start(*SERVICES, *WORKERS)
         for document in itertools.cycle(self._documents):
             if len(self.report.faults) >= faults:
                 break
-            self._run_job(document, most=min(most_in_a_job, faults - len(self.report.faults)))
+            self._run_job(document, most=min(most_in_a_job, faults - len(self.report.faults)), reach=reach)
         with contextlib.suppress(AssertionError):
             eventually(lambda: not leftovers(federation, WORKERS), seconds=60)
         self.report.problems += [f"left behind: {each}" for each in leftovers(federation, WORKERS)]
         return self.report
 
-    def _run_job(self, document, most):
+    def _run_job(self, document, most, reach):
         bank, report, name = self._bank, self.report, document["name"]
         if name not in self._unbroken:
             started = time.monotonic()
@@ -99,12 +100,13 @@ class Chaos:
         versions = bank.registry.model(name)["version_count"]
         job_id = submit(bank, document)
         until(bank, job_id, lambda summary: True)
-        moments = sorted(self._random.uniform(0, seconds) for _ in range(most))
+        moments = sorted(self._random.uniform(0, reach * seconds) for _ in range(most))
         for earlier, moment in itertools.pairwise([0, *moments]):
             time.sleep(moment - earlier)
             before = until(bank, job_id, lambda summary: True)
-            if before["state"] not in FINISHED:
-                self._strike(job_id, before, list(parse_job(document).roles))
+            if before["state"] in FINISHED:
+                break
+            self._strike(job_id, before, list(parse_job(document).roles))
         summary = bank.wait(job_id, timeout=PATIENCE)
         report.jobs += 1
         report.attempts += summary["attempts"]

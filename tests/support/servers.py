@@ -21,6 +21,7 @@ from pathlib import Path
 from unittest import mock
 
 import pika
+import psutil
 import pytest
 import yaml
 
@@ -69,6 +70,13 @@ def eventually(condition, what="the condition", seconds=PATIENCE):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.1)
     return value
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def leveret(*arguments, timeout=PATIENCE, **options):

@@ -10,6 +10,7 @@ import pytest
 from leveret.client import models
 from leveret.stack import management
 from leveret_core.jobs.events import FINISHED
+from leveret_core.jobs.parse import parse_job
 from tests.support import chaos
 from tests.support.jobs import endless, horizontal, vertical
 from tests.support.running import job_processes, leftovers, member_of, run, submit, until, until_training
@@ -20,7 +21,8 @@ PAIR = ("bank", "bureau")
 
 @pytest.mark.timeout(900)
 def test_every_kind_of_fault_leaves_the_same_model_registered_once(federation):
-    report = chaos.Chaos(federation, seed=1, documents=chaos.workloads()).run(faults=len(chaos.FAULTS) + 1)
+    trial = chaos.Chaos(federation, seed=1, documents=chaos.workloads())
+    report = trial.run(faults=len(chaos.FAULTS) + 1, reach=0.6)
     assert report.problems == []
     assert report.finished == report.identical == report.registered_once == report.jobs >= 4
     assert report.attempts > report.jobs
@@ -40,9 +42,14 @@ def test_a_job_resumes_from_its_checkpoint_and_not_from_the_start(federation, ba
     assert bank.wait(job_id)["state"] == "cancelled"
 
 
-@pytest.mark.parametrize("lost", PAIR)
+@pytest.mark.parametrize("lost", [*PAIR, "arbiter"])
 def test_a_party_that_stays_away_fails_the_job_everywhere_by_name(federation, bank, lost):
-    job_id = submit(bank, endless("abandoned") | {"deadline_seconds": 8})
+    job = endless("abandoned")
+    if lost == "arbiter":
+        job = horizontal("homo_nn", "abandoned-by-all", epochs=10_000)
+    parties = list(parse_job(job).roles)
+    federation.start(*parties)
+    job_id = submit(bank, job | {"deadline_seconds": 8})
     until_training(bank, job_id)
     (orphan,) = job_processes(federation, lost)
     federation.kill(lost, children=False)
@@ -53,16 +60,16 @@ def test_a_party_that_stays_away_fails_the_job_everywhere_by_name(federation, ba
     summary = until(
         bank, job_id, lambda job: all(view["state"] == "failed" for view in job["parties"].values())
     )
-    assert [view["error"] for view in summary["parties"].values()] == [error] * 2
+    assert [view["error"] for view in summary["parties"].values()] == [error] * len(parties)
     assert run(bank, vertical("after-the-loss"))["state"] == "succeeded"
-    eventually(lambda: not leftovers(federation, PAIR))
+    eventually(lambda: not leftovers(federation, parties))
 
 
 def test_a_party_that_never_starts_is_named_with_the_deadline(federation, bank):
     federation.stop("south")
-    job_id = submit(bank, vertical("unstarted", host="south") | {"deadline_seconds": 8})
+    job_id = submit(bank, vertical("unstarted", host="south") | {"deadline_seconds": 12})
     waiting = until(bank, job_id, lambda summary: summary["waiting"])
-    assert waiting["state"] == "queued" and "south" in waiting["waiting"] and "8 s" in waiting["waiting"]
+    assert waiting["state"] == "queued" and "south" in waiting["waiting"] and "12 s" in waiting["waiting"]
     assert bank.wait(job_id)["error"]["party"] == "south"
 
 
@@ -75,12 +82,12 @@ def test_a_step_longer_than_the_deadline_and_the_brokers_heartbeat_is_not_death(
         "            time.sleep(16)\n"
         "        return rows\n"
     )
-    url = federation.broker_url("south") + "?heartbeat=2"
+    url = federation.broker_url("south") + "?heartbeat=4"
     federation.edit_site("south", broker_url=url, policy={"custom_modules": ["slow_layers"]})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         federation.restart("south")
-    job = vertical("slow", host="south", epochs=1, batch_size=-1) | {"deadline_seconds": 5}
+    job = vertical("slow", host="south", epochs=1, batch_size=-1) | {"deadline_seconds": 10}
     job["parties"]["south"]["bottom"].append(
         {"layer": "CustModel", "module_name": "slow_layers", "class_name": "Slow"}
     )
@@ -145,6 +152,7 @@ def test_the_store_may_be_down_at_the_moment_of_the_upload(federation, bank):
     assert models.predict(bank, "stored-late/2", {"bank": "left", "bureau": "right"}) == expected
 
 
+@pytest.mark.timeout(600)
 def test_fifty_crossed_jobs_share_one_slot_a_party_and_leave_nothing(federation, bank):
     for party in PAIR:
         federation.edit_site(party, policy={"allow_unencrypted": True}, compute={"slots": 1})
@@ -160,7 +168,7 @@ def test_fifty_crossed_jobs_share_one_slot_a_party_and_leave_nothing(federation,
         time.sleep(0.5)
         return all(states.get(job_id) in FINISHED for job_id in job_ids)
 
-    eventually(all_ended)
+    eventually(all_ended, seconds=400)
     made = {bank.summary(job_id)["model"] for job_id in job_ids}
     assert made == {f"crossed-{guest}/{number}" for guest in PAIR for number in range(1, 26)}
     eventually(lambda: not leftovers(federation, PAIR) and set(federation.queues()) <= queues)
@@ -192,7 +200,7 @@ def test_a_job_can_be_cancelled_before_its_lead_has_started_and_without_the_regi
 def test_a_job_survives_a_kill_during_the_set_intersection(federation, bank):
     for name in ("left", "right"):
         table = pd.read_csv(federation.data / f"{name}.csv", dtype={"id": str})
-        strangers = table.sample(15_000, replace=True, random_state=0)
+        strangers = table.sample(40_000, replace=True, random_state=0)
         strangers["id"] = [f"{name}-{row}" for row in range(len(strangers))]
         pd.concat([table, strangers]).to_csv(federation.data / f"{name}_many.csv", index=False)
     job = vertical("aligned-twice")

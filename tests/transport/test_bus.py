@@ -49,8 +49,7 @@ def test_a_message_comes_again_when_its_reader_dies_before_acknowledging(broker)
     first.listen(JOBS, lambda _: (held.set(), release.wait(60)))
     broker.connect("bank").send(BUREAU, b"job", durable=True)
     assert held.wait(30)
-    broker.cut("bureau")
-    eventually(lambda: not first.alive, seconds=30)
+    eventually(lambda: broker.cut("bureau") or not first.alive, seconds=30)
     broker.connect("bureau").listen(JOBS, arrived.put)
     assert arrived.get(timeout=30).body == b"job"
     release.set()
@@ -106,8 +105,7 @@ def test_a_full_mailbox_is_named_and_takes_messages_again_once_it_is_read(server
 
 def test_a_lost_connection_is_reported(broker):
     bank = broker.connect("bank")
-    broker.cut("bank")
-    eventually(lambda: not bank.alive, seconds=30)
+    eventually(lambda: broker.cut("bank") or not bank.alive, seconds=30)
     with pytest.raises(UnreachableError, match="broker"):
         bank.send(BUREAU, b"job", durable=True)
 

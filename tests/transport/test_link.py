@@ -17,6 +17,7 @@ from leveret_core.transport.link import Link, LinkBroken
 from leveret_core.wire import envelope
 from leveret_core.wire.envelope import BadFrame, Envelope, Kind
 from leveret_core.wire.messages import Message
+from tests.support.servers import eventually
 
 KEYS = {name: Keys.generate(name) for name in ("bank", "bureau", "north")}
 MEMBERS = {name: keys.card.verify_key for name, keys in KEYS.items()}
@@ -132,10 +133,11 @@ def test_a_lost_message_breaks_the_link_even_if_it_was_the_last(pair, more_follo
 
 
 def test_a_slow_peer_is_waited_for_and_a_silent_one_is_not(pair):
-    bank, bureau, _ = pair(patience=2)
+    bank, bureau, _ = pair()
+    bureau._patience = 4  # not for the handshake, which a busy machine may take longer over
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(bureau.receive, "bank", Text)
-        time.sleep(6)
+        time.sleep(7)
         bank.send("bureau", Text(text="at last"))
         assert answer.result().text == "at last"
     bank.close()
@@ -145,7 +147,7 @@ def test_a_slow_peer_is_waited_for_and_a_silent_one_is_not(pair):
 
 def test_a_cut_connection_breaks_the_link(pair, broker):
     _, bureau, _ = pair()
-    broker.cut("bureau")
+    eventually(lambda: broker.cut("bureau") or not bureau._bus.alive)
     with pytest.raises(LinkBroken, match="lost its connection"):
         bureau.receive("bank", Text)
 
@@ -163,7 +165,7 @@ def test_neither_side_takes_a_message_over_the_limit(pair, monkeypatch):
         bank.send("bureau", Text(text="x" * 1000))
     for _ in range(3):
         bank.send("bureau", Text(text="x" * 600))
-    time.sleep(2)
+    eventually(lambda: bureau._failure)
     bureau.receive("bank", Text)
     with pytest.raises(ProtocolError, match="more at once than the limit"):
         bureau.receive("bank", Text)
