@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from signal import signal as set_handler  # the real one, which `cli` replaces
 
 import pandas as pd
 import psutil
@@ -180,9 +181,8 @@ def test_datasets_are_listed_with_their_columns(cli):
 @pytest.mark.parametrize("how", ["cancel", signal.SIGINT, signal.SIGKILL], ids=str)
 def test_a_run_that_is_stopped_shows_as_cancelled_and_leaves_no_process(cli, tmp_path, how):
     command = [sys.executable, "-m", "leveret", "run", job_file(endless()), "--data", "data", "--id", "long"]
-    with subprocess.Popen(
-        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    # A test run that was started in the background ignores SIGINT, and its children would too.
+    with subprocess.Popen(command, preexec_fn=lambda: set_handler(signal.SIGINT, signal.SIG_DFL)) as process:
         try:
             eventually(lambda: any(tmp_path.glob(".leveret/parties/bank/active/long/*.checkpoint")))
             assert cli("jobs show long --json")["state"] == "running"

@@ -133,16 +133,16 @@ def test_a_horizontal_model_answers_as_predict_does(space, horizontal, horizonta
 
 
 def test_an_alias_is_followed_without_a_failed_request_and_a_name_is_pinned(space, vertical_model):
-    space.registry.set_alias(vertical_model, "champion")
+    space.registry_as_owner("served").set_alias(vertical_model, "champion")
     with serving(space, "served@champion") as following, serving(space, "served") as pinned:
         newer = train(space, jobs.vertical("served", "none", epochs=1))
         before = following.predictions("0100")
-        space.registry.set_alias(newer, "champion")
+        space.registry_as_owner("served").set_alias(newer, "champion")
         eventually(lambda: following.ask("0100").raise_for_status().json()["model"] == newer)
         assert abs(following.predictions("0100")[0]["score"] - before[0]["score"]) > 1e-3
         assert pinned.ask("0100").json() == {"model": vertical_model, "predictions": before}
 
-        space.registry.remove_alias("served", "champion")
+        space.registry_as_owner("served").remove_alias("served", "champion")
         eventually(lambda: "leveret_serve_up_to_date 0.0" in following.get("/metrics").text)
         assert following.ask("0100").json()["model"] == newer
 
