@@ -55,6 +55,13 @@ def test_points_that_differ_in_one_byte_do_not_match():
     assert match(points, points[::-2])[0].tolist() == list(range(0, 33, 2))
 
 
+def test_points_that_share_only_their_first_word_do_not_match():
+    theirs = Blinder().blind(list("abcd"))
+    mine = theirs[::-1].copy()
+    mine[1:, 8] ^= 1
+    assert [found.tolist() for found in match(mine, theirs)] == [[0], [3]]
+
+
 def test_worker_processes_give_the_same_points(monkeypatch):
     blinder, names = Blinder(), [str(number) for number in range(50)]
     once = blinder.blind(names)

@@ -84,17 +84,25 @@ def match(mine_twice: Points, theirs_twice: Points) -> tuple[NDArray[np.int64], 
     )
     if not len(theirs):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    order = np.argsort(theirs)
-    ranked = theirs[order]
-    if (ranked[1:] == ranked[:-1]).any():
+    # A point's first word nearly always tells it from the others, and sorts ten times faster than all four.
+    for key in (_first_words, np.asarray):
+        order = np.argsort(key(theirs))
+        ranked = key(theirs)[order]
+        if (ranked[1:] != ranked[:-1]).all():
+            break
+    else:
         raise ProtocolError("bad_points", "A peer sent the same id twice for the set intersection.")
     partners = np.empty(len(mine), np.int64)
     for start in range(0, len(mine), _CHUNK):
         part = slice(start, start + _CHUNK)
-        places = np.searchsorted(ranked, mine[part]).clip(max=len(ranked) - 1)
-        partners[part] = np.where(ranked[places] == mine[part], order[places], -1)
+        nearest = order[np.searchsorted(ranked, key(mine[part])).clip(max=len(ranked) - 1)]
+        partners[part] = np.where(theirs[nearest] == mine[part], nearest, -1)
     shared = np.flatnonzero(partners >= 0)
     return shared, partners[shared]
+
+
+def _first_words(points: NDArray[Any]) -> NDArray[Any]:
+    return points.view(np.uint64)[:: POINT_BYTES // 8]
 
 
 def _hash_to_curve(text: str) -> bytes:
