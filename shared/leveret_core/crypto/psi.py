@@ -84,7 +84,7 @@ def match(mine_twice: Points, theirs_twice: Points) -> tuple[NDArray[np.int64], 
     )
     if not len(theirs):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    # A point's first word nearly always tells it from the others, and sorts ten times faster than all four.
+    # A point's first word nearly always tells it from the others, and sorts faster than all four.
     for key in (_first_words, np.asarray):
         order = np.argsort(key(theirs))
         ranked = key(theirs)[order]

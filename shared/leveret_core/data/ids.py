@@ -24,8 +24,10 @@ def read_ids(columns: list[Column], unique: bool) -> list[str]:
     if len(parts) > 1:
         escaped = [pc.replace_substring_regex(part, r"([|\\])", r"\\\1") for part in parts]
         parts = [pc.binary_join_element_wise(*escaped, pa.scalar("|", pa.large_string()))]
-    repeats = len(parts[0]) - len(pc.unique(parts[0])) if unique else 0
-    pa.default_memory_pool().release_unused()  # Its scratch space would stay beside the list.
+    repeats = 0
+    if unique:
+        repeats = len(parts[0]) - len(pc.unique(parts[0]))
+        pa.default_memory_pool().release_unused()  # Its scratch space would stay beside the list.
     ids: list[str] = parts[0].to_pylist()
     if repeats:
         raise bad_data(

@@ -203,7 +203,7 @@ class GuestEnds:
         """Serve every host, even if one fails.
 
         Paillier's work leaves this process, so each host gets a thread. SEAL holds the interpreter's lock,
-        and threads would only take turns with it, at half the speed.
+        so threads would only take turns, and more slowly.
         """
         hosts = list(self._offers)
         if len(hosts) == 1:
