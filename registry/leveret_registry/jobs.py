@@ -18,6 +18,7 @@ from leveret_core.errors import ProtocolError
 from leveret_core.jobs.events import FINISHED, Event, Facts, State
 from leveret_core.jobs.names import is_name
 from leveret_core.jobs.summary import summarise
+from leveret_registry import histories
 from leveret_registry.access import OPERATOR
 from leveret_registry.paging import Page
 from leveret_registry.problems import Problem
@@ -52,6 +53,7 @@ def record(connection: sa.Connection, signer: str, event: Event, body: str) -> L
             facts = facts.model_copy(update={"parent": event.facts.parent})
             pinned = {"facts": facts.model_dump_json(), "parent": facts.parent}
             connection.execute(jobs.update().where(jobs.c.id == event.job).values(pinned))
+        histories.record(connection, event.job, event.history_change)
     elif stored is None:
         return "recorded"
     refresh(connection, event.job, facts)
@@ -83,18 +85,29 @@ def summary(connection: sa.Connection, job: str, principal: str) -> str:
     return found
 
 
+def with_history(connection: sa.Connection, stored: str, start: int = 0) -> dict[str, Any]:
+    """A stored summary, with its history from the entry `start` on."""
+    found: dict[str, Any] = json.loads(stored)
+    found["history"] = found["history"][start:] or histories.read(connection, found["job"], start)
+    return found | ({"history_from": start} if start else {})
+
+
 def listing(connection: sa.Connection, principal: str, state: str | None, page: Page) -> dict[str, Any]:
     query = sa.select(jobs.c.position, jobs.c.summary).where(visible(jobs.c.id, principal))
     if state:
         query = query.where(jobs.c.state == state)
-    return page.of(connection, query, jobs.c.position, lambda row: json.loads(row.summary))
+    return page.of(connection, query, jobs.c.position, lambda row: with_history(connection, row.summary))
 
 
-def unfinished(connection: sa.Connection, party: str) -> list[dict[str, str]]:
+def unfinished(connection: sa.Connection, party: str) -> list[dict[str, Any]]:
     """The jobs whose end `party` has not reported."""
     states = set(get_args(State)) - FINISHED
     query = sa.select(events.c.job, events.c.lead).where(events.c.party == party, events.c.state.in_(states))
-    return [row._asdict() for row in connection.execute(query)]
+    return [
+        {"job": job, "lead": lead}
+        | ({"history_entries": histories.length(connection, job)} if lead == party else {})
+        for job, lead in connection.execute(query).all()
+    ]
 
 
 def forget_unled(connection: sa.Connection, before: float) -> None:

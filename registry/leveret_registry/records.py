@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from leveret_core.jobs.events import Event, Record
 from leveret_core.jobs.manifest import ModelCard
+from leveret_registry import histories
 from leveret_registry.database import Database
 from leveret_registry.problems import Problem
 from leveret_registry.store import OBJECTS, Store
@@ -131,11 +132,18 @@ class Records:
             if (row := connection.execute(query.where(this)).first()) is None:
                 return
             said = connection.execute(sa.select(events.c.party, events.c.body).filter_by(job=row.job))
+            newest = {party: Event.model_validate_json(body) for party, body in said}
+            for party, event in newest.items():
+                if event.history_change:
+                    progress = event.progress.model_copy(
+                        update={"history": histories.read(connection, row.job)}
+                    )
+                    newest[party] = event.model_copy(update={"progress": progress, "history_change": None})
             stored = sa.select(parts.c.party, parts.c.sha256, blobs.c.size).filter_by(job=row.job).join(blobs)
             record = VersionRecord(
                 job=row.job,
                 lead=row.owner,
-                events={party: Event.model_validate_json(body) for party, body in said},
+                events=newest,
                 card=ModelCard.model_validate_json(row.card),
                 parts={party: (sha256, size) for party, sha256, size in connection.execute(stored)},
                 created_at=row.created_at,

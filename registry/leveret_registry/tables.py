@@ -55,6 +55,15 @@ events = Table(
     Index("ix_events_party_state", "party", "state"),
 )
 
+# The lead's history, until its last event brings the whole.
+histories = Table(
+    "histories",
+    metadata,
+    Column("job", String, ForeignKey("jobs.id"), primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("entry", Text, nullable=False),
+)
+
 blobs = Table(
     "blobs",
     metadata,

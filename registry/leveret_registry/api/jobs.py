@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic_core import to_json
 
 from leveret_core.jobs.events import State
 from leveret_core.jobs.manifest import ModelCard
@@ -24,10 +25,14 @@ def list_jobs(call: Caller, page: Paged, state: State | None = None) -> dict[str
 
 
 @router.get("/{id}")
-def get_job(call: Caller, id: Name) -> Response:
-    """A job's summary. It is 404 until the job's lead has reported it."""
+def get_job(call: Caller, id: Name, history_from: Annotated[int, Query(ge=0, lt=1 << 31)] = 0) -> Response:
+    """A job's summary, less the first `history_from` entries of its history.
+
+    It is 404 until the job's lead has reported it.
+    """
     with call.reading() as connection:
-        return Response(jobs.summary(connection, id, call.principal), media_type="application/json")
+        found = jobs.with_history(connection, jobs.summary(connection, id, call.principal), history_from)
+    return Response(to_json(found), media_type="application/json")
 
 
 @router.put("/{id}/part", status_code=204, openapi_extra=TAKES_A_FILE)

@@ -77,14 +77,27 @@ class RegistryClient(RegistryConnection):
 
         return {card["party"]: Card(**card) for card in self._json("GET", "/v1/members")["members"]}
 
-    def job(self, id: str) -> dict[str, Any] | None:
-        """The job's summary, or None until the registry knows the job."""
+    def job(self, id: str, earlier: dict[str, Any] | None = None) -> dict[str, Any] | None:
+        """The job's summary, or None until the registry knows the job.
+
+        Given an `earlier` summary, it fetches only the end of the history while the same attempt runs.
+        """
+        known = earlier["history"][:-1] if earlier else []  # The last entry may yet gain its scores.
         try:
-            return self._json("GET", _job(id))
+            summary = self._json("GET", _job(id), params={"history_from": len(known)} if known else {})
         except InputError as error:
             if error.code == "unknown_job":
                 return None
             raise
+        if not (summary.pop("history_from", 0) and earlier):
+            return summary
+        if (
+            summary["state"] != "running"
+            or summary["attempts"] != earlier["attempts"]
+            or not summary["history"]
+        ):
+            return self.job(id)
+        return summary | {"history": known + summary["history"]}
 
     def jobs(self, limit: int | None = 50, state: str | None = None) -> list[dict[str, Any]]:
         """The newest jobs' summaries."""

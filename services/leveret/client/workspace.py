@@ -6,6 +6,7 @@ import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -129,8 +130,9 @@ class Workspace(ABC):
         patiently(
             lambda: self.known(job_id, min(_UNKNOWN_SECONDS, patience)), min(_UNKNOWN_SECONDS, patience)
         )
+        summary: Summary | None = None
         while True:
-            summary = patiently(lambda: self.registry.job(job_id), patience)
+            summary = patiently(partial(self.registry.job, job_id, summary), patience)
             now = time.monotonic()
             if summary is None:
                 # A registry that was restored hears again of a job that still runs.

@@ -26,6 +26,7 @@ from leveret.party.processes import Assignment
 from leveret_core.errors import InputError, LeveretError, UnreachableError
 from leveret_core.files import is_full
 from leveret_core.jobs.events import Failure, Progress
+from leveret_core.jobs.history import History, HistoryChange
 from leveret_core.jobs.manifest import ModelCard
 from leveret_core.runtime.checkpoints import Mark
 from leveret_core.runtime.context import Context, peers_of
@@ -49,6 +50,7 @@ class _Worker:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._lock = threading.Lock()
+        self._history: History = []
         self.link: Link | None = None
 
     def tell(self, report: reports.Report) -> None:
@@ -60,7 +62,9 @@ class _Worker:
             self._channel.sendall(b"".join(each.model_dump_json().encode() + b"\n" for each in told))
 
     def progress(self, progress: Progress) -> None:
-        self.tell(reports.Progressed(progress=progress))
+        change, self._history = HistoryChange.between(self._history, progress.history), [*progress.history]
+        rest = progress.model_copy(update={"history": []})
+        self.tell(reports.Progressed(progress=rest, history_change=change))
 
     def note(self, key: str, value: Any) -> None:
         self.tell(reports.Noted(notes={key: value}))

@@ -55,6 +55,10 @@ class Outbox:
                 self._finals[job] = _Final()
         self._wake.set()
 
+    def holds(self, job: str) -> bool:
+        """Whether the job's next event may replace one that was never sent."""
+        return job in self._unsent
+
     def close(self, seconds: float) -> None:
         """Give final events `seconds` to arrive. Those that do not are sent after the next start."""
         self._closed = True

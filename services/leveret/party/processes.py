@@ -18,9 +18,10 @@ from collections import deque
 from pydantic import BaseModel, ValidationError
 
 from leveret.party.forking import fork_servers
-from leveret.party.reports import Dropped, Failed, Report, Started, read_report
+from leveret.party.reports import Dropped, Failed, Progressed, Report, Started, read_report
 from leveret.party.resources import Resources
 from leveret_core.jobs.events import Failure
+from leveret_core.jobs.history import History
 from leveret_core.jobs.orders import Order
 from leveret_core.site.file import Site
 
@@ -46,6 +47,7 @@ class JobProcess:
         self.pid: int | None = None
         self.exited = False
         self._resources = resources
+        self._history: History = []
         self._socket = fork_servers().start_for(order.job.algorithm).fork()
         assignment = Assignment(
             order=order,
@@ -95,6 +97,9 @@ class JobProcess:
             party = self._resources.party
             message = f"{party}'s worker cannot read its process's report: see its log."
             report = Failed(failure=Failure(code="internal_error", party=party, message=message))
+        if isinstance(report, Progressed) and report.history_change:
+            self._history = report.history_change.applied_to(self._history)
+            report = Progressed(progress=report.progress.model_copy(update={"history": self._history}))
         if isinstance(report, Started):
             self.pid = report.pid
         elif isinstance(report, Dropped):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from leveret_core.jobs.events import Failure, Progress, Record
+from leveret_core.jobs.history import HistoryChange
 from leveret_core.jobs.manifest import ModelCard
 
 
@@ -27,6 +28,8 @@ class Dropped(Record):
 class Progressed(Record):
     kind: Literal["progressed"] = "progressed"
     progress: Progress
+    history_change: HistoryChange | None = None
+    """Since the process's last report. The worker puts the history together as it reads."""
 
 
 class Waiting(Record):

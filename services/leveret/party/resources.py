@@ -13,6 +13,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from leveret.client.registry import RegistryClient
+from leveret.party.histories import ToldHistories
 from leveret.party.numbers import Numbers
 from leveret.party.outbox import Outbox
 from leveret_core.errors import LeveretError
@@ -71,6 +72,7 @@ class Resources:
         self.metrics = Metrics()
         self.wake = threading.Event()
         self.outbox = Outbox(self.site.state_dir / "outbox", self._send_event, self._shows_ended)
+        self.histories = ToldHistories()
         self._serials = _serials(self.site.state_dir / "serial")
         self._station: Station | None = None
         self._registry: tuple[object, RegistryClient] | None = None
@@ -136,6 +138,13 @@ class Resources:
                 self._station.send(to, body)
 
     def publish(self, entry: Entry, facts: Facts, state: str, waiting: str | None = None) -> None:
+        progress, change = entry.progress, None
+        if entry.ending:
+            self.histories.forget(entry.id)
+        else:
+            progress = progress.model_copy(update={"history": []})
+            if facts.lead == self.party:  # A summary shows no other party's history.
+                change = self.histories.change(entry.id, entry.progress.history, self.outbox.holds(entry.id))
         event = Event(
             job=entry.id,
             serial=next(self._serials),
@@ -144,7 +153,8 @@ class Resources:
             state=state,
             waiting=waiting,
             attempts=entry.attempt,
-            progress=entry.progress,
+            progress=progress,
+            history_change=change,
             error=entry.ending and entry.ending.error,
             registered=state == "succeeded" and entry.card is not None,
         )

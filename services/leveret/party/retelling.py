@@ -1,4 +1,4 @@
-"""Tells the registry again what it has forgotten, as after a restore: how jobs ended, and version numbers."""
+"""Tells the registry again what it has lost, as after a restore: histories, ends of jobs, version numbers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import contextlib
 import logging
 import threading
 from collections.abc import Callable
+
+from pydantic import NonNegativeInt
 
 from leveret.party.intake import facts_of
 from leveret.party.numbers import Number
@@ -27,6 +29,7 @@ SECOND_LOOK_SECONDS = 3.0
 class _Unfinished(Record):
     job: Name
     lead: PartyName
+    history_entries: NonNegativeInt = 0
 
 
 class _Standing(Record):
@@ -68,6 +71,7 @@ class Reteller:
         doubted_before, self._doubted = self._doubted, set()
         for listed in standing.unfinished:
             with self._lock, contextlib.suppress(LeveretError):
+                resources.histories.arrived(listed.job, listed.history_entries)
                 if self._closed.is_set() or not (entry := self._ended(listed.job, listed.lead)):
                     continue
                 if entry.id in doubted_before:

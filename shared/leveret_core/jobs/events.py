@@ -1,7 +1,8 @@
 """Events: what each party says about a job. They are signed, and hold no secret and no row value.
 
 An event is the whole of its party's view, so the newest one from each party is all that a reader needs,
-and an event that comes twice or late does no harm.
+and an event that comes twice or late does no harm. Only the history, which grows with the job, is told in
+changes until the last event.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from leveret_core.errors import LeveretError
 from leveret_core.jobs.base import Role
+from leveret_core.jobs.history import HistoryChange
 from leveret_core.jobs.names import Name, PartyName
 from leveret_core.wire.named import Named
 
@@ -86,6 +88,8 @@ class Event(Record, Named, wire_name="Event"):
     """What the job waits for, in words, with its deadline."""
     attempts: int = 0
     progress: Progress = Progress()
+    history_change: HistoryChange | None = None
+    """If this is set, `progress.history` is empty."""
     error: Failure | None = None
     registered: bool = False
     """The lead has seen the job's version in the registry."""
