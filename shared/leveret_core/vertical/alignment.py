@@ -1,23 +1,35 @@
 """Finding the rows that all parties have, by private set intersection between the guest and each host.
 
-The guest matches each host's points with its own, keeps the ids that every host has, and only then tells
-each host which of its points those are. So a host learns the final set and nothing of the other hosts,
-while the guest also learns its overlap with each host.
+The guest and each host tell each other how many ids they have, and take the cheaper of two methods
+(matching.py). By either, the guest finds which of its ids that host has. It keeps the ids that every host
+has, and only then tells each host which those are. So a host learns the final set and nothing of the other
+hosts, while the guest also learns its overlap with each host.
 """
 
 from __future__ import annotations
 
+import operator
 import re
-import secrets
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from leveret_core.crypto.psi import POINT_BYTES, Blinder, match
+from leveret_core import limits
+from leveret_core.crypto.base_transfers import Session
+from leveret_core.crypto.psi_plan import Plan
+from leveret_core.crypto.randomness import new_nonce, public_seed
 from leveret_core.errors import InputError
 from leveret_core.runtime.context import Context
-from leveret_core.vertical.messages import Blinded, IdForms, Reblinded, Shared, checked, out_of_step
+from leveret_core.vertical.matching import (
+    GuestByCurve,
+    GuestByTransfers,
+    Meeting,
+    host_by_curve,
+    host_by_transfers,
+)
+from leveret_core.vertical.messages import IdCount, IdForms
 
 Positions = NDArray[np.int64]
 
@@ -68,34 +80,53 @@ def _form(one: str) -> str:
 
 
 def intersect(ctx: Context, ids: Sequence[str]) -> Positions:
-    """The ascending positions in `ids`, which are distinct, of those that every party has."""
-    order = np.frombuffer(secrets.token_bytes(8 * len(ids)), np.uint64).argsort()
-    blinder = Blinder()
-    ctx.link.send(ctx.peers, Blinded(points=blinder.blind([ids[position] for position in order])))
-    places = (_at_guest if ctx.role == "guest" else _at_host)(ctx, blinder, len(ids))
-    return np.sort(order[places])
+    """The ascending positions in `ids` of those that every party has. Of a repeated id, the first counts."""
+    if all(map(operator.lt, ids, islice(ids, 1, None))):
+        return _intersect(ctx, ids)
+    first: dict[str, int] = {}
+    for position, one in enumerate(ids):
+        first.setdefault(one, position)
+    return np.fromiter(first.values(), np.int64)[_intersect(ctx, list(first))]
 
 
-def _at_guest(ctx: Context, blinder: Blinder, count: int) -> Positions:
-    theirs = {host: blinder.reblind(ctx.link.receive(host, Blinded).points) for host in ctx.peers}
-    partners = np.full((len(theirs), count), -1, np.int64)
-    for partner, (host, points) in zip(partners, theirs.items(), strict=True):
-        own = checked(ctx.link.receive(host, Reblinded).points, np.uint8, (count, POINT_BYTES), host)
-        here, there = match(own, points)
-        partner[here] = there
-    shared = np.flatnonzero((partners >= 0).all(axis=0))
-    for partner, host in zip(partners, theirs, strict=True):
-        ctx.link.send(host, Shared(places=np.sort(partner[shared])))
+def _intersect(ctx: Context, ids: Sequence[str]) -> Positions:
+    meetings = _meet(ctx, len(ids))
+    if ctx.role != "guest":
+        meeting = meetings[ctx.hub]
+        at_host = host_by_transfers if meeting.plan.by_transfers else host_by_curve
+        return at_host(ctx.link, ctx.hub, meeting, ids)
+    methods: list[GuestByCurve | GuestByTransfers] = []
+    if hosts := {host: one for host, one in meetings.items() if not one.plan.by_transfers}:
+        methods.append(GuestByCurve(ctx.link, hosts, ids))
+    if hosts := {host: one for host, one in meetings.items() if one.plan.by_transfers}:
+        methods.append(GuestByTransfers(ctx.link, hosts, ids))
+    for method in methods:
+        method.ask()
+    shared = np.flatnonzero(np.all([method.held() for method in methods], axis=0))
+    for method in methods:
+        method.tell(shared)
     return shared
 
 
-def _at_host(ctx: Context, blinder: Blinder, count: int) -> Positions:
-    ctx.link.send(ctx.hub, Reblinded(points=blinder.reblind(ctx.link.receive(ctx.hub, Blinded).points)))
-    places = ctx.link.receive(ctx.hub, Shared).places
-    checked(places, np.int64, (places.size,), ctx.hub)
-    if (np.diff(places, prepend=-1, append=count) <= 0).any():
-        raise out_of_step(ctx.hub)
-    return places
+def _meet(ctx: Context, count: int) -> dict[str, Meeting]:
+    """Nothing that is settled with one host depends on another."""
+    if count > limits.INTERSECTED_IDS:
+        problem = f"{ctx.party} has over {limits.INTERSECTED_IDS:,} ids to match. Use a part of its dataset."
+        raise InputError("too_large", problem)
+    job, attempt, meetings = ctx.link.session.job, ctx.link.session.attempt, {}
+    own = {peer: IdCount(ids=count, link_mbps=ctx.compute.link_mbps, nonce=new_nonce()) for peer in ctx.peers}
+    for peer, said in own.items():
+        ctx.link.send(peer, said)
+    for peer, said in own.items():
+        both = {ctx.party: said, peer: ctx.link.receive(peer, IdCount)}
+        guest, host = (ctx.party, peer) if ctx.role == "guest" else (peer, ctx.party)
+        slowest = min((one.link_mbps for one in both.values() if one.link_mbps), default=None)
+        meetings[peer] = Meeting(
+            Plan(both[guest].ids, both[host].ids, slowest),
+            Session(job, attempt, host, guest),
+            public_seed(job, attempt, {party: one.nonce for party, one in both.items()}),
+        )
+    return meetings
 
 
 def no_shared_rows(what: str) -> InputError:

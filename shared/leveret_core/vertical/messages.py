@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from leveret_core import limits
 from leveret_core.errors import LeveretError, ProtocolError
 from leveret_core.jobs.events import Failure
 from leveret_core.wire.messages import Message
@@ -22,8 +23,46 @@ class IdForms(Message, wire_name="IdForms"):
     forms: list[str] = Field(max_length=16)
 
 
+class IdCount(Message, wire_name="IdCount"):
+    """The receiver learns how many ids the sender has, and its `compute.link_mbps`."""
+
+    ids: int = Field(ge=0, le=limits.INTERSECTED_IDS)
+    link_mbps: PositiveFloat | None
+    nonce: bytes
+
+
+class BinBlock(Message, wire_name="BinBlock"):
+    """The host learns nothing: these are the code words of the guest's bins, under pads."""
+
+    bits: np.ndarray
+
+
+class IdTags(Message, wire_name="IdTags"):
+    """From all of these, the guest learns which of its ids this host has. They come sorted."""
+
+    high: np.ndarray
+    low: np.ndarray
+
+
+class SharedCount(Message, wire_name="SharedCount"):
+    """The host learns how many ids all parties have."""
+
+    count: NonNegativeInt
+
+
+class SharedDigests(Message, wire_name="SharedDigests"):
+    """The host learns which of its ids all parties have. They come sorted."""
+
+    high: np.ndarray
+    low: np.ndarray
+
+
+class Taken(Message, wire_name="Taken"):
+    """The receiver learns that one more of its pieces has been read."""
+
+
 class Blinded(Message, wire_name="Blinded"):
-    """The receiver learns how many ids the sender has. They come in a fresh random order."""
+    """The receiver learns nothing: these are the sender's ids under its secret, in a fresh random order."""
 
     points: np.ndarray
 

@@ -19,7 +19,7 @@ class TransferOffer(Message, wire_name="TransferOffer"):
 
 
 class TransferAnswer(Message, wire_name="TransferAnswer"):
-    """The receiver learns 128 random points."""
+    """The receiver learns a random point for each base transfer."""
 
     points: np.ndarray
 
