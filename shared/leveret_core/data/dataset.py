@@ -82,7 +82,7 @@ class Dataset:
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
         return replace(
             self,
-            ids=[self.ids[index] for index in chosen.tolist()],
+            ids=list(map(self.ids.__getitem__, chosen.data)),
             labels=None if self.labels is None else self.labels[chosen],
             weights=None if self.weights is None else self.weights[chosen],
             viewed=chosen if self.viewed is None else self.viewed[chosen],
@@ -91,7 +91,10 @@ class Dataset:
 
     def sorted_by_id(self) -> Dataset:
         """A view in order of the ids' code points, as Python's `sorted` gives it."""
-        return self.view(pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy())
+        pa.default_memory_pool().release_unused()  # What reading has left, and then the copy that is sorted.
+        order = pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy()
+        pa.default_memory_pool().release_unused()
+        return self.view(order)
 
 
 @dataclass(frozen=True, eq=False)

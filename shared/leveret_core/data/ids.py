@@ -9,6 +9,7 @@ digits may be lost, or which could be another person's, is refused. Several colu
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeAlias
 
@@ -44,12 +45,11 @@ def read_ids(columns: list[Column], unique: bool) -> list[str]:
     first, pattern = columns[0], columns[0].habits.options.id_pattern
     parts = [_id_texts(column) for column in columns]
     joined = _as_numbers(columns, parts) if pattern is None else _by_pattern(columns, parts, pattern)
-    repeats = 0
     if unique:
-        repeats = len(joined) - len(pc.unique(joined))
         pa.default_memory_pool().release_unused()  # Its scratch space would stay beside the list.
     ids: list[str] = joined.to_pylist()
-    if repeats:
+    del parts, joined
+    if unique and (repeats := count_repeats(ids)):
         raise bad_data(
             first.dataset,
             f"each id must appear once, but {repeats} rows repeat an earlier id. Remove or merge them, "
@@ -58,6 +58,13 @@ def read_ids(columns: list[Column], unique: bool) -> list[str]:
             "duplicate_ids",
         )
     return ids
+
+
+def count_repeats(ids: Sequence[str]) -> int:
+    """Sorted hashes nearly always show that there are none, in a fraction of the memory of a set."""
+    hashes = np.fromiter(map(hash, ids), np.int64, len(ids))
+    hashes.sort()
+    return len(ids) - len(set(ids)) if (hashes[1:] == hashes[:-1]).any() else 0
 
 
 def first_repeat(ids: list[str]) -> str | None:

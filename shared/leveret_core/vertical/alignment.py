@@ -8,10 +8,8 @@ hosts, while the guest also learns its overlap with each host.
 
 from __future__ import annotations
 
-import operator
 import re
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +18,7 @@ from leveret_core import limits
 from leveret_core.crypto.base_transfers import Session
 from leveret_core.crypto.psi_plan import Plan
 from leveret_core.crypto.randomness import new_nonce, public_seed
+from leveret_core.data.ids import count_repeats
 from leveret_core.errors import InputError
 from leveret_core.runtime.context import Context
 from leveret_core.vertical.matching import (
@@ -34,6 +33,7 @@ from leveret_core.vertical.messages import IdCount, IdForms
 Positions = NDArray[np.int64]
 
 _DIGEST_LENGTHS = (32, 40, 64, 128)
+_UUID_LENGTH = 36
 _HEX = re.compile(r"[0-9a-f]+|[0-9A-F]+")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _PLAIN, _PADDED = "plain text", "digits with leading zeros"
@@ -41,7 +41,7 @@ _PLAIN, _PADDED = "plain text", "digits with leading zeros"
 
 def compare_id_forms(ctx: Context, ids: Sequence[str]) -> None:
     """Stop every party at once where one has hashed its ids and another has not, or not alike."""
-    own = sorted({_form(one) for one in ids})
+    own = sorted(_forms(ids))
     theirs = {}
     if ctx.role == "guest":
         theirs = {host: ctx.link.receive(host, IdForms).forms for host in ctx.peers}
@@ -71,8 +71,13 @@ def _unpadded(forms: list[str]) -> set[str]:
     return {_PLAIN if form == _PADDED else form for form in forms}
 
 
+def _forms(ids: Sequence[str]) -> set[str]:
+    lengths = {_UUID_LENGTH, *_DIGEST_LENGTHS}
+    return {_form(one) if len(one) in lengths or one[0] == "0" else _PLAIN for one in ids}
+
+
 def _form(one: str) -> str:
-    if len(one) == 36 and _UUID.fullmatch(one):
+    if len(one) == _UUID_LENGTH and _UUID.fullmatch(one):
         return f"{'upper' if one.isupper() else 'lower'}-case UUIDs"
     if len(one) not in _DIGEST_LENGTHS or not _HEX.fullmatch(one):
         return _PADDED if one[0] == "0" and one[1:].isdigit() else _PLAIN
@@ -81,7 +86,7 @@ def _form(one: str) -> str:
 
 def intersect(ctx: Context, ids: Sequence[str]) -> Positions:
     """The ascending positions in `ids` of those that every party has. Of a repeated id, the first counts."""
-    if all(map(operator.lt, ids, islice(ids, 1, None))):
+    if not count_repeats(ids):
         return _intersect(ctx, ids)
     first: dict[str, int] = {}
     for position, one in enumerate(ids):

@@ -58,7 +58,7 @@ class SharedDigests(Message, wire_name="SharedDigests"):
 
 
 class Taken(Message, wire_name="Taken"):
-    """The receiver learns that one more of its pieces has been read."""
+    """The receiver learns that there is room for one more of its pieces."""
 
 
 class Blinded(Message, wire_name="Blinded"):

@@ -17,11 +17,12 @@ from leveret_core.crypto.digest_store import Digest
 from leveret_core.crypto.digest_vector_side import Encryption, VectorHolder
 from leveret_core.crypto.randomness import new_nonce, public_seed
 from leveret_core.runtime.context import Context
+from leveret_core.vertical.messages import Taken
+from leveret_core.vertical.pieces import AHEAD, send_pieces
 from leveret_core.wire.messages import Message
 
 _DIGEST_THREADS = 4
 """More would add memory faster than speed."""
-_PIECES_AHEAD = 8
 
 
 class Nonces(Message, wire_name="Nonces"):
@@ -34,10 +35,6 @@ class Piece(Message, wire_name="Piece"):
     """Part of a digest or of a ciphertext. The receiver learns nothing: it is a ring-LWE sample."""
 
     words: np.ndarray
-
-
-class Taken(Message, wire_name="Taken"):
-    """The receiver learns that there is room for one more piece of its digest."""
 
 
 class ProductShare(Message, wire_name="ProductShare"):
@@ -59,10 +56,8 @@ def agreed_basis(ctx: Context, rows: int) -> Basis:
 
 
 def send_digest(ctx: Context, holder: MatrixHolder) -> None:
-    for number, piece in enumerate(holder.digest(min(joblib.effective_n_jobs(None), _DIGEST_THREADS))):
-        if number >= _PIECES_AHEAD:
-            ctx.link.receive(holder.peer, Taken)
-        ctx.link.send(holder.peer, Piece(words=piece))
+    pieces = holder.digest(min(joblib.effective_n_jobs(None), _DIGEST_THREADS))
+    send_pieces(ctx.link, holder.peer, (Piece(words=piece) for piece in pieces))
 
 
 def receive_digests(ctx: Context, basis: Basis, layouts: Mapping[str, Layout]) -> dict[str, Digest]:
@@ -71,7 +66,7 @@ def receive_digests(ctx: Context, basis: Basis, layouts: Mapping[str, Layout]) -
     while unfinished := [digest for digest in digests.values() if digest.missing]:
         for digest in unfinished:
             digest.add(ctx.link.receive(digest.peer, Piece).words)
-            if digest.missing >= _PIECES_AHEAD:
+            if digest.missing >= AHEAD:
                 ctx.link.send(digest.peer, Taken())
     return digests
 

@@ -22,6 +22,8 @@ from leveret_core.models.reading import Purpose, read_dataset
 from leveret_core.plain import validate
 from leveret_core.runtime.cautions import warn_of_training
 from leveret_core.runtime.context import Context
+from leveret_core.runtime.entry import SPENT_SECONDS
+from leveret_core.runtime.stopwatch import Stopwatch
 from leveret_core.vertical.alignment import Positions, compare_id_forms, intersect, no_shared_rows
 from leveret_core.vertical.job import VerticalJob
 
@@ -98,7 +100,10 @@ class OwnRows:
         ctx = self._ctx
         if not ctx.resumed:
             ctx.report(phase="aligning")
-            aligned = self._intersect()
+            with Stopwatch() as clock:
+                aligned = self._intersect()
+            if ctx.order.kind == "check":
+                ctx.kept[SPENT_SECONDS] = clock.seconds
             ctx.report(rows=len(aligned["train"]))
             ctx.checkpoint(lambda: {"aligned": aligned}, now=True)
             return aligned
@@ -118,7 +123,7 @@ class OwnRows:
         if job.parties[job.guest].validation:
             aligned["validate"] = intersect(ctx, self.validate.ids)
         elif job.validation_fraction:
-            out = held_out((self.train.ids[row] for row in shared.tolist()), job.validation_fraction)
+            out = held_out((self.train.ids[row] for row in shared.data), job.validation_fraction)
             aligned = {"train": shared[~out], "validate": shared[out]}
         ctx.agree(lambda: self._check_overlap(len(shared), aligned))
         return aligned
