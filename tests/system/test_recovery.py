@@ -222,17 +222,31 @@ def test_hosts_need_no_way_to_reach_each_other(federation, bank):
         management.synchronise(federation.kit)
 
 
-def test_a_job_survives_a_kill_during_the_set_intersection(federation, bank):
-    for name in ("left", "right"):
-        table = pd.read_csv(federation.data / f"{name}.csv", dtype={"id": str})
-        strangers = table.sample(15_000, replace=True, random_state=0)
-        strangers["id"] = [f"{name}-{row}" for row in range(len(strangers))]
-        pd.concat([table, strangers]).to_csv(federation.data / f"{name}_many.csv", index=False)
-    job = vertical("aligned-twice")
+def aligning(federation, bank, name, strangers):
+    """A job that has begun its intersection, with this many more ids at each party."""
+    job = vertical(name)
     for party in job["parties"].values():
-        party["dataset"] += "_many"
+        table = pd.read_csv(federation.data / f"{party['dataset']}.csv", dtype={"id": str})
+        party["dataset"] += f"_{strangers}"
+        more = table.sample(strangers, replace=True, random_state=0)
+        more["id"] = [f"{party['dataset']}-{row}" for row in range(strangers)]
+        pd.concat([table, more]).to_parquet(federation.data / f"{party['dataset']}.parquet", index=False)
     job_id = submit(bank, job)
     until(bank, job_id, lambda summary: summary["phase"] == "aligning")
+    return job_id
+
+
+@pytest.mark.long
+def test_a_cancel_ends_a_long_set_intersection(federation, bank):
+    job_id = aligning(federation, bank, "never-aligned", 1_500_000)
+    bank.command(job_id, "cancel")
+    summary = bank.wait(job_id)
+    assert summary["state"] == "cancelled" and not summary["rows"]
+    eventually(lambda: not leftovers(federation, PAIR), "the job's processes and queues to go")
+
+
+def test_a_job_survives_a_kill_during_the_set_intersection(federation, bank):
+    job_id = aligning(federation, bank, "aligned-twice", 300_000)
     job_processes(federation, "bureau")[0].kill()
     summary = bank.wait(job_id)
     assert (summary["state"], summary["attempts"], summary["rows"]) == ("succeeded", 2, 240)

@@ -1,5 +1,6 @@
 import hashlib
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -119,7 +120,7 @@ def test_a_first_release_job_goes_on_only_if_its_rows_still_pair_the_same_people
         if ctx.resumed:
             return rows.train.take(rows.align()["train"]).ids
         ctx.began_with = 1
-        rows.train.ids[:] = [respelled.get(one, one) for one in rows.train.ids]
+        rows.train = replace(rows.train, ids=[respelled.get(one, one) for one in rows.train.ids])
         rows.align()
         ctx.agree(lambda: None)
         raise Crash

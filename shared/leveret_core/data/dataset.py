@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from leveret_core.data.packed_ids import id_texts, ids_at
 from leveret_core.data.style import Kind, Style
 from leveret_core.errors import InputError
 
@@ -35,7 +35,7 @@ class Dataset:
     """
 
     name: str
-    ids: list[str]
+    ids: Sequence[str]
     labels: NDArray[Any] | None = None
     frame: pd.DataFrame | None = None
     rows: Rows | None = None
@@ -82,7 +82,7 @@ class Dataset:
         chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
         return replace(
             self,
-            ids=list(map(self.ids.__getitem__, chosen.data)),
+            ids=ids_at(self.ids, chosen),
             labels=None if self.labels is None else self.labels[chosen],
             weights=None if self.weights is None else self.weights[chosen],
             viewed=chosen if self.viewed is None else self.viewed[chosen],
@@ -91,10 +91,7 @@ class Dataset:
 
     def sorted_by_id(self) -> Dataset:
         """A view in order of the ids' code points, as Python's `sorted` gives it."""
-        pa.default_memory_pool().release_unused()  # What reading has left, and then the copy that is sorted.
-        order = pc.sort_indices(pa.array(self.ids, pa.large_string())).to_numpy()
-        pa.default_memory_pool().release_unused()
-        return self.view(order)
+        return self.view(pc.sort_indices(id_texts(self.ids)).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from leveret_core.data.column import SHEET_ERROR, Column, may_hold, text_cells
 from leveret_core.data.dataset import bad_data
 from leveret_core.data.names import ascii_digits, ascii_number, composed, unquoted
+from leveret_core.data.packed_ids import PackedIds
 from leveret_core.errors import InputError
 
 Texts: TypeAlias = pa.ChunkedArray
@@ -41,14 +42,13 @@ _GROUPED = "|".join(
 _MIDNIGHT = r"^([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00:00(?:\.0+)?$"
 
 
-def read_ids(columns: list[Column], unique: bool) -> list[str]:
+def read_ids(columns: list[Column], unique: bool) -> Sequence[str]:
     first, pattern = columns[0], columns[0].habits.options.id_pattern
     parts = [_id_texts(column) for column in columns]
     joined = _as_numbers(columns, parts) if pattern is None else _by_pattern(columns, parts, pattern)
-    if unique:
-        pa.default_memory_pool().release_unused()  # Its scratch space would stay beside the list.
-    ids: list[str] = joined.to_pylist()
-    del parts, joined
+    ids: Sequence[str] = (
+        joined.to_pylist() if first.habits.unrelated_rows else PackedIds(joined.combine_chunks())
+    )
     if unique and (repeats := count_repeats(ids)):
         raise bad_data(
             first.dataset,
@@ -67,7 +67,7 @@ def count_repeats(ids: Sequence[str]) -> int:
     return len(ids) - len(set(ids)) if (hashes[1:] == hashes[:-1]).any() else 0
 
 
-def first_repeat(ids: list[str]) -> str | None:
+def first_repeat(ids: Sequence[str]) -> str | None:
     first: dict[str, int] = {}
     for row, one in enumerate(ids, 1):
         if first.setdefault(one, row) != row:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from leveret_core.data.labels import Label
+from leveret_core.data.packed_ids import id_texts
 
 _NUMBER = r"[-+]?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+)?"
 
@@ -61,7 +62,7 @@ def prediction_frame(
     statuses[found], texts[found] = 1 + scored, "" if flags is None else flags
     texts[(statuses == 1) & (texts == "")] = "the model's output is out of range"
     frame = pd.DataFrame(columns, index=found[scored]).reindex(pd.RangeIndex(len(ids)))
-    frame.insert(0, "id", pd.array(list(ids), "str"))
+    frame.insert(0, "id", pd.array(id_texts(ids), "str"))
     frame.insert(1, "status", pd.array(["unmatched", "failed", "ok"], "str").take(statuses))
     frame["flags"] = pd.array(texts, "str")
     return frame

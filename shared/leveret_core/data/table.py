@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,7 @@ class Table:
         if not self._length:
             raise bad_data(wanted.name, "it has no rows.", code="empty_dataset")
 
-    def ids(self) -> list[str]:
+    def ids(self) -> Sequence[str]:
         wanted = self._wanted
         if self.numbered:
             return [str(row) for row in range(self._length)]
@@ -87,7 +87,10 @@ class Table:
 
     def dataset(self) -> Dataset:
         """Consumes the cells, so that a large table is never held twice."""
-        ids, labels, weights = self.ids(), self.labels(), self.weights()
+        self._release_memory()
+        ids = self.ids()
+        self._release_memory()
+        labels, weights = self.labels(), self.weights()
         for option in ("text_columns", "date_columns", "latest_year"):
             for name in getattr(self._options, option):
                 self.column(name, f"'{option}'")
@@ -99,9 +102,7 @@ class Table:
             column = self.column(name, "feature")
             readings[column.name] = read_feature(column, settled.get(column_key(name)), self._wanted.scoring)
             self._cells.columns[self._positions[column_key(name)][0]] = None
-            if self._length > _MANY_ROWS:
-                pa.system_memory_pool().release_unused()
-                pa.default_memory_pool().release_unused()
+            self._release_memory()
         self._check_doubts(list(readings.values()))
         trained = self._wanted.styles
         features = {name: reading.values for name, reading in readings.items()}
@@ -115,6 +116,11 @@ class Table:
             styles={name: trained.get(column_key(name), one.style) for name, one in readings.items()},
             numbered=self.numbered,
         )
+
+    def _release_memory(self) -> None:
+        if self._length > _MANY_ROWS:
+            pa.system_memory_pool().release_unused()
+            pa.default_memory_pool().release_unused()
 
     def column(self, name: str, role: str) -> Column:
         positions = self._positions.get(column_key(name), [])

@@ -12,6 +12,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from leveret_core import limits
@@ -19,6 +20,7 @@ from leveret_core.crypto.base_transfers import Session
 from leveret_core.crypto.psi_plan import Plan
 from leveret_core.crypto.randomness import new_nonce, public_seed
 from leveret_core.data.ids import count_repeats
+from leveret_core.data.packed_ids import id_texts, ids_at
 from leveret_core.errors import InputError
 from leveret_core.runtime.context import Context
 from leveret_core.vertical.matching import (
@@ -72,8 +74,10 @@ def _unpadded(forms: list[str]) -> set[str]:
 
 
 def _forms(ids: Sequence[str]) -> set[str]:
-    lengths = {_UUID_LENGTH, *_DIGEST_LENGTHS}
-    return {_form(one) if len(one) in lengths or one[0] == "0" else _PLAIN for one in ids}
+    texts = id_texts(ids)
+    telling = np.isin(pc.binary_length(texts), [_UUID_LENGTH, *_DIGEST_LENGTHS])
+    telling |= np.asarray(pc.starts_with(texts, "0"))
+    return {*map(_form, ids_at(ids, np.flatnonzero(telling)))} | (set() if telling.all() else {_PLAIN})
 
 
 def _form(one: str) -> str:

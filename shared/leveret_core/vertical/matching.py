@@ -19,6 +19,7 @@ from leveret_core.crypto.psi import POINT_BYTES, Blinder, Points, match
 from leveret_core.crypto.psi_plan import Plan
 from leveret_core.crypto.psi_transfers import GuestSide, HostSide
 from leveret_core.crypto.psi_values import pieces_for
+from leveret_core.data.packed_ids import ids_at
 from leveret_core.transport.link import Link
 from leveret_core.vertical.messages import (
     BinBlock,
@@ -133,7 +134,7 @@ def host_by_curve(link: Link, guest: str, meeting: Meeting, ids: Sequence[str]) 
 def _send_blinded(link: Link, peers: list[str], blinder: Blinder, ids: Sequence[str]) -> Positions:
     """Returns the random order in which they went."""
     order = np.frombuffer(secrets.token_bytes(8 * len(ids)), np.uint64).argsort()
-    link.send(peers, Blinded(points=blinder.blind([ids[position] for position in order])))
+    link.send(peers, Blinded(points=blinder.blind(ids_at(ids, order))))
     return order
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Dataset
+from leveret_core.data.packed_ids import id_texts, ids_at
 from leveret_core.data.predictions import has_answer, predictions_csv
 from leveret_core.data.review import Review
 from leveret_core.errors import InputError
@@ -65,7 +67,7 @@ class Prediction:
         name, like = ctx.order.request.datasets[ctx.party], self._scorer.preprocessor
         return read_own(self._job, ctx.party, ctx.source(name), name, self.purpose, like)
 
-    def _align(self, ids: list[str]) -> dict[str, Any]:
+    def _align(self, ids: Sequence[str]) -> dict[str, Any]:
         ctx = self._ctx
         ctx.report(phase="aligning")
         shared = intersect(ctx, ids)
@@ -151,8 +153,10 @@ class Prediction:
         return predictions_csv(self._reasons.added(frame, self._rows) if self._reasons else frame)
 
 
-def _distinct(ids: list[str]) -> tuple[Positions, list[str]]:
-    """Each id's place among the sorted distinct ones, and those. They are the same strings, not copies."""
-    places = pd.factorize(pd.array(ids, "str"), sort=True)[0]
+def _distinct(ids: Sequence[str]) -> tuple[Positions, Sequence[str]]:
+    """Each id's place among the sorted distinct ones, and those. Their text is not copied."""
+    places = pc.rank(id_texts(ids), tiebreaker="dense").to_numpy().astype(np.int64) - 1
     pa.default_memory_pool().release_unused()
-    return places, [ids[first] for first in np.unique(places, return_index=True)[1]]
+    rows = np.empty(places.max(initial=-1) + 1, np.int64)
+    rows[places] = np.arange(len(places))
+    return places, ids_at(ids, rows)

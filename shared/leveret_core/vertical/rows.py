@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from leveret_core.data.dataset import Dataset, bad_data, held_out
+from leveret_core.data.packed_ids import ids_at
 from leveret_core.data.preprocess import Impute, Preprocessor, Scale, TextColumn
 from leveret_core.data.source import Source
 from leveret_core.errors import InputError
@@ -123,7 +124,7 @@ class OwnRows:
         if job.parties[job.guest].validation:
             aligned["validate"] = intersect(ctx, self.validate.ids)
         elif job.validation_fraction:
-            out = held_out((self.train.ids[row] for row in shared.data), job.validation_fraction)
+            out = held_out(ids_at(self.train.ids, shared), job.validation_fraction)
             aligned = {"train": shared[~out], "validate": shared[out]}
         ctx.agree(lambda: self._check_overlap(len(shared), aligned))
         return aligned
