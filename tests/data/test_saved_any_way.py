@@ -128,7 +128,7 @@ def test_any_way_of_saving_gives_the_same_model_and_scores(read):
         except InputError as error:
             outcomes["refused" if re.search(CAUSES, error.message) else error.message] += 1
             continue
-        assert trained.ids + scored.ids == [str(row[0]) for row in train + new], seed
+        assert [*trained.ids, *scored.ids] == [str(row[0]) for row in train + new], seed
         scores = model.transform(scored, np.float64) @ found[1:]
         np.testing.assert_allclose(
             scores, independent(new, train) @ weights[1:], atol=1e-6, err_msg=str(seed)

@@ -22,7 +22,7 @@ _NARROW_BITS, _WIDE_BITS, _NARROW_IDS = 448, 512, 30_000_000
 _USUAL_MBPS = 1000.0
 _PLACE_BYTES = 8
 
-# CPU time of both parties together, as `python -m benchmarks.run small_against_large` shows it.
+# CPU time of both parties together. `python -m benchmarks.run small_against_large` checks these.
 _CURVE_ID_SECONDS = 85e-6
 _BASE_TRANSFER_SECONDS = 380e-6
 _BIN_SECONDS = 2.3e-6

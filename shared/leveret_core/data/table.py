@@ -17,6 +17,7 @@ from leveret_core.data.cells import Cells
 from leveret_core.data.column import Column
 from leveret_core.data.dataset import Dataset, bad_data
 from leveret_core.data.ids import read_ids
+from leveret_core.data.memory import release_memory
 from leveret_core.data.names import column_key
 from leveret_core.data.style import Style
 from leveret_core.data.values import read_feature, read_labels, read_weights
@@ -28,7 +29,6 @@ _WORDS = re.compile(r"[^\W\d][\w .-]{0,40}")
 _ID_NAME = re.compile(
     r"(?i:(?:.*[ _.-])?(?:[su]?id|idx|[ug]uid|key|no|nr|number)|id[ _.-].*|index)|.*[a-z]I[dD]"
 )
-_MANY_ROWS = 50_000
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 
 
@@ -87,9 +87,9 @@ class Table:
 
     def dataset(self) -> Dataset:
         """Consumes the cells, so that a large table is never held twice."""
-        self._release_memory()
+        release_memory(self._length)
         ids = self.ids()
-        self._release_memory()
+        release_memory(self._length)
         labels, weights = self.labels(), self.weights()
         for option in ("text_columns", "date_columns", "latest_year"):
             for name in getattr(self._options, option):
@@ -102,7 +102,7 @@ class Table:
             column = self.column(name, "feature")
             readings[column.name] = read_feature(column, settled.get(column_key(name)), self._wanted.scoring)
             self._cells.columns[self._positions[column_key(name)][0]] = None
-            self._release_memory()
+            release_memory(self._length)
         self._check_doubts(list(readings.values()))
         trained = self._wanted.styles
         features = {name: reading.values for name, reading in readings.items()}
@@ -116,11 +116,6 @@ class Table:
             styles={name: trained.get(column_key(name), one.style) for name, one in readings.items()},
             numbered=self.numbered,
         )
-
-    def _release_memory(self) -> None:
-        if self._length > _MANY_ROWS:
-            pa.system_memory_pool().release_unused()
-            pa.default_memory_pool().release_unused()
 
     def column(self, name: str, role: str) -> Column:
         positions = self._positions.get(column_key(name), [])

@@ -20,6 +20,7 @@ from leveret_core.crypto.base_transfers import Session
 from leveret_core.crypto.psi_plan import Plan
 from leveret_core.crypto.randomness import new_nonce, public_seed
 from leveret_core.data.ids import count_repeats
+from leveret_core.data.memory import release_memory
 from leveret_core.data.packed_ids import id_texts, ids_at
 from leveret_core.errors import InputError
 from leveret_core.runtime.context import Context
@@ -90,12 +91,15 @@ def _form(one: str) -> str:
 
 def intersect(ctx: Context, ids: Sequence[str]) -> Positions:
     """The ascending positions in `ids` of those that every party has. Of a repeated id, the first counts."""
-    if not count_repeats(ids):
-        return _intersect(ctx, ids)
-    first: dict[str, int] = {}
-    for position, one in enumerate(ids):
-        first.setdefault(one, position)
-    return np.fromiter(first.values(), np.int64)[_intersect(ctx, list(first))]
+    if count_repeats(ids):
+        first: dict[str, int] = {}
+        for position, one in enumerate(ids):
+            first.setdefault(one, position)
+        return np.fromiter(first.values(), np.int64)[intersect(ctx, list(first))]
+    release_memory(len(ids))
+    shared = _intersect(ctx, ids)
+    release_memory(len(ids))
+    return shared
 
 
 def _intersect(ctx: Context, ids: Sequence[str]) -> Positions:

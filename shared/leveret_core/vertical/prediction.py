@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -156,7 +155,6 @@ class Prediction:
 def _distinct(ids: Sequence[str]) -> tuple[Positions, Sequence[str]]:
     """Each id's place among the sorted distinct ones, and those. Their text is not copied."""
     places = pc.rank(id_texts(ids), tiebreaker="dense").to_numpy().astype(np.int64) - 1
-    pa.default_memory_pool().release_unused()
     rows = np.empty(places.max(initial=-1) + 1, np.int64)
     rows[places] = np.arange(len(places))
     return places, ids_at(ids, rows)
