@@ -74,7 +74,7 @@ class Reader:
         if max(map(len, dataset.ids)) > limits.SERVING_ID_CHARACTERS:
             raise InputError("bad_ids", f"An id is longer than {limits.SERVING_ID_CHARACTERS} characters.")
         return Asked(
-            dataset, by_id, [row[ids[0]] for row in cells] if len(ids) == 1 else dataset.ids, reasons
+            dataset, by_id, [row[ids[0]] for row in cells] if len(ids) == 1 else [*dataset.ids], reasons
         )
 
     def gather(self, requests: list[Asked]) -> tuple[NDArray[np.bool_], Dataset]:

@@ -186,7 +186,7 @@ def _row_shape(rows: Rows) -> list[int]:
 def _scaled(column: NumericColumn, cells: pd.Series, dataset: Dataset, largest: float) -> NDArray[np.float64]:
     values = column.scaled(cells)
     if (huge := (np.abs(values) > largest) | np.isinf(numbers_in(cells))).any():
-        detail = f"Column '{column.name}', id {dataset.ids[huge.argmax()]!r}."
+        detail = f"Column '{column.name}', id {dataset.ids[int(huge.argmax())]!r}."
         problem = "a cell is unreadable, or too far from the training data to compute with."
         raise bad_data(dataset.name, problem, detail)
     return values

@@ -43,7 +43,8 @@ def targets_of(job: RegressionJob, task: Task, rows: Dataset, trained: Targets |
     offsets = log_exposure(job, rows)
     if not np.isfinite(offsets).all():
         problem = "every row needs an 'exposure' above 0. Correct or remove those that have none."
-        raise bad_data(rows.name, problem, f"The first is id {rows.ids[np.isfinite(offsets).argmin()]!r}.")
+        first = rows.ids[int(np.isfinite(offsets).argmin())]
+        raise bad_data(rows.name, problem, f"The first is id {first!r}.")
     found = Targets(labels.astype(np.float64), weights / (weights.mean() or 1), float(weights.sum()), offsets)
     if job.family != "linear":
         return found
