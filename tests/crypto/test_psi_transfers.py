@@ -139,7 +139,7 @@ def test_an_empty_bin_is_never_looked_up(run):
         for choice in range(3)
         if at not in filled
     ]
-    finder = Finder(Values(run.finder._high, run.finder._low[run.finder._order]), len(tags), "host", "tags")
+    finder = Finder(run.finder._own, len(tags), "host", "tags")
     finder.look_for(*values(tags))
     assert not finder.found.any()
 
@@ -171,6 +171,25 @@ def test_an_outsider_who_knows_the_seed_and_every_id_sees_only_chance(runs):
 def test_the_work_in_a_block_does_not_depend_on_the_ids(runs):
     other = exchange([f"a{n}" for n in range(len(GUEST))], [f"b{n}" for n in range(len(HOST))])
     assert other.work == runs["one"].work and other.work[0] == [128, 128, 64] and not len(other.shared)
+
+
+def test_the_work_on_a_piece_of_tags_does_not_depend_on_how_many_match():
+    """A host can time it, by the guest's `Taken`, and must not learn its own overlap."""
+    work = []
+
+    class Watched(np.ndarray):
+        def __getitem__(self, at):
+            work[-1].append(np.size(at))
+            return self.view(np.ndarray)[at].view(Watched)
+
+    own, others = ([os.urandom(12) for _ in range(50)] for _ in range(2))
+    for shared in (0, 7, 50):
+        work.append([])
+        finder = Finder(Values(*(part.view(Watched) for part in values(own))), 50, "host", "tags")
+        work[-1].clear()
+        finder.look_for(*values(own[:shared] + others[shared:]))
+        assert finder.found.sum() == shared
+    assert work[0] == work[1] == work[2] and 50 in work[0]
 
 
 @pytest.mark.parametrize("size", [12, 16], ids=["tag", "digest"])

@@ -49,30 +49,39 @@ def pieces_for(count: int) -> int:
 
 
 class Finder:
-    """Looks among a party's own values for a peer's `count`, which arrive as `sorted_pieces` gives them."""
+    """Looks among a party's own values for a peer's `count`, which arrive as `sorted_pieces` gives them.
+
+    The peer can time each piece, so the work on one is the same however many of its values are found.
+    """
 
     def __init__(self, own: Values, count: int, peer: str, what: str) -> None:
         self._order = own.order()
-        self._high, self._low = own.high[self._order], own.low
+        self._own = own[self._order]
+        self._ties = int(np.count_nonzero(self._own.high[1:] == self._own.high[:-1]))
+        self._hits = np.zeros(len(own), np.uint8)
         self._left, self._peer, self._what = count, peer, what
-        self._last = own[:0]
-        self.found = np.zeros(len(own), np.bool_)
+        self._last = self._own[:0]
+
+    @property
+    def found(self) -> NDArray[np.bool_]:
+        found = np.empty(len(self._own), np.bool_)
+        found[self._order] = self._hits
+        return found
 
     def look_for(self, high: object, low: object) -> None:
         theirs = self._checked(high, low)
-        at = np.searchsorted(self._high, theirs.high)
-        while len(theirs):
-            inside = at < len(self._high)
-            inside[inside] = self._high[at[inside]] == theirs.high[inside]
-            theirs, at = theirs[inside], at[inside]
-            own = self._order[at]
-            self.found[own[self._low[own] == theirs.low]] = True
-            at += 1
+        first = np.searchsorted(self._own.high, theirs.high)
+        for step in range(min(self._ties + 1, len(self._own))):
+            at = np.minimum(first + step, len(self._own) - 1)
+            near = self._own[at]
+            equal = (near.high == theirs.high) & (near.low == theirs.low)
+            np.bitwise_or.at(self._hits, at, equal.view(np.uint8))
 
     def _checked(self, high: object, low: object) -> Values:
         shape, peer, what = (min(self._left, PIECE),), self._peer, self._what
         piece = Values(
-            received(high, np.uint64, shape, peer, what), received(low, self._low.dtype, shape, peer, what)
+            received(high, np.uint64, shape, peer, what),
+            received(low, self._own.low.dtype, shape, peer, what),
         )
         run = Values(np.append(self._last.high, piece.high), np.append(self._last.low, piece.low))
         one, after = run[:-1], run[1:]

@@ -90,9 +90,10 @@ def host_by_transfers(link: Link, guest: str, meeting: Meeting, ids: Sequence[st
     finder = side.finder(count)
     for piece in receive_pieces(link, guest, SharedDigests, pieces_for(count)):
         finder.look_for(piece.high, piece.low)
-    if finder.found.sum() != count:
+    shared = np.flatnonzero(finder.found)
+    if len(shared) != count:
         raise out_of_step(guest)
-    return np.flatnonzero(finder.found)
+    return shared
 
 
 class GuestByCurve:
