@@ -11,11 +11,11 @@ from leveret_core.algorithms import algorithm_named, is_sealed
 from leveret_core.errors import suggestion
 from leveret_core.jobs.conversions import default_format
 from leveret_core.jobs.manifest import Privacy
-from leveret_registry import conversions
+from leveret_registry import changes, conversions
 from leveret_registry.jobs import visible
 from leveret_registry.paging import Page, is_number
 from leveret_registry.problems import Problem, forbidden
-from leveret_registry.tables import alias_moves, aliases, blobs, jobs, models, parts, versions
+from leveret_registry.tables import aliases, blobs, jobs, models, parts, versions
 
 LATEST = "latest"
 
@@ -30,6 +30,8 @@ def find(connection: sa.Connection, name: str, wanted: str, principal: str) -> A
         query = query.where(versions.c.number == number)
     if row := connection.execute(query.order_by(versions.c.number.desc()).limit(1)).first():
         return row
+    if is_number(wanted):
+        changes.refuse_deleted(connection, name, int(wanted), principal)
     if wanted == LATEST:
         names = sa.select(versions.c.name).where(visible(versions.c.job, principal)).distinct().limit(1000)
         hint = suggestion(name, connection.scalars(names))
@@ -52,12 +54,6 @@ def part(connection: sa.Connection, row: Any, principal: str) -> tuple[str, str]
     )
 
 
-def list_models(connection: sa.Connection, principal: str, page: Page) -> dict[str, Any]:
-    has_version = sa.exists().where(versions.c.name == models.c.name, visible(versions.c.job, principal))
-    query = sa.select(models.c.name).where(has_version)
-    return page.of(connection, query, models.c.name, lambda row: model(connection, row.name, principal))
-
-
 def model(connection: sa.Connection, name: str, principal: str) -> dict[str, Any]:
     newest = find(connection, name, LATEST, principal)
     count = sa.select(sa.func.count()).where(versions.c.name == name, visible(versions.c.job, principal))
@@ -76,25 +72,6 @@ def list_versions(connection: sa.Connection, name: str, principal: str, page: Pa
     find(connection, name, LATEST, principal)
     named = _aliases(connection, name, principal)
     return page.of(connection, _versions(name, principal), versions.c.number, lambda row: _brief(row, named))
-
-
-def list_alias_moves(connection: sa.Connection, name: str, principal: str, page: Page) -> dict[str, Any]:
-    """The log of aliases. Others than the owner see the moves from and to their own versions."""
-    owner = find(connection, name, LATEST, principal).owner
-    query = sa.select(alias_moves).filter_by(name=name)
-    if principal != owner:
-        # By job and not by version, so that the moves of a deleted version stay in the log.
-        ends = [
-            alias_moves.c.name + "/" + sa.cast(end, sa.String)
-            for end in (alias_moves.c.number, alias_moves.c.previous)
-        ]
-        seen = sa.select(jobs.c.model).where(visible(jobs.c.id, principal))
-        query = query.where(sa.or_(*(end.in_(seen) for end in ends)))
-
-    def view(row: Any) -> dict[str, Any]:
-        return {"alias": row.alias, "from": row.previous, "to": row.number, "by": row.moved_by, "at": row.at}
-
-    return page.of(connection, query, alias_moves.c.position, view)
 
 
 def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, Any]:

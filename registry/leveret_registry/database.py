@@ -20,7 +20,7 @@ from sqlalchemy import Connection
 from leveret_core.errors import InputError
 from leveret_registry.problems import Problem, disk_full
 
-REVISION = 3
+REVISION = 4
 DAMAGED = "damaged_database"
 
 _PATIENCE_SECONDS = 30

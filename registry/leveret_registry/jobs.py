@@ -20,7 +20,6 @@ from leveret_core.jobs.names import is_name
 from leveret_core.jobs.summary import summarise
 from leveret_registry import histories
 from leveret_registry.access import OPERATOR
-from leveret_registry.paging import Page
 from leveret_registry.problems import Problem
 from leveret_registry.tables import events, jobs, viewers
 
@@ -92,13 +91,6 @@ def with_history(connection: sa.Connection, stored: str, start: int = 0) -> dict
     return found | ({"history_from": start} if start else {})
 
 
-def listing(connection: sa.Connection, principal: str, state: str | None, page: Page) -> dict[str, Any]:
-    query = sa.select(jobs.c.position, jobs.c.summary).where(visible(jobs.c.id, principal))
-    if state:
-        query = query.where(jobs.c.state == state)
-    return page.of(connection, query, jobs.c.position, lambda row: with_history(connection, row.summary))
-
-
 def unfinished(connection: sa.Connection, party: str) -> list[dict[str, Any]]:
     """The jobs whose end `party` has not reported."""
     states = set(get_args(State)) - FINISHED
@@ -124,6 +116,8 @@ def _supersedes(event: Event, known: Any) -> bool:
 
 def _begin(connection: sa.Connection, job: str, facts: Facts) -> None:
     row = {"id": job, "state": "queued", "facts": facts.model_dump_json(), "parent": facts.parent}
+    searched = facts.model_dump(include={"name", "kind", "algorithm"})
+    row |= {key: text for key, text in searched.items() if is_name(text or "")}
     connection.execute(jobs.insert().values(**row, summary=""))
     parties = {facts.lead, *facts.parties}
     allowed = parties | ({facts.submitter} if facts.submitter and is_name(facts.submitter) else set())

@@ -18,7 +18,7 @@ class Page:
     cursor: str | None = None
 
     def of(
-        self, connection: sa.Connection, query: Any, key: sa.Column[Any], view: Callable[[Any], object]
+        self, connection: sa.Connection, query: Any, key: Any, view: Callable[[Any], object]
     ) -> dict[str, Any]:
         """A page of `query`: by falling `key` if that is a number, and otherwise by rising name."""
         numbered = isinstance(key.type, sa.Integer)

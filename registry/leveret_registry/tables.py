@@ -31,7 +31,11 @@ jobs = Table(
     Column("summary", Text, nullable=False),
     Column("card", Text),
     # Set once, and kept when the version is deleted, so that a job never registers twice.
-    Column("model", String),
+    Column("model", String, index=True),
+    # Copies of its facts, to search by.
+    Column("name", String),
+    Column("kind", String),
+    Column("algorithm", String),
 )
 
 viewers = Table(
@@ -135,15 +139,20 @@ aliases = Table(
     ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"]),
 )
 
-alias_moves = Table(
-    "alias_moves",
+# What owners have done. An alias moved from `previous` to `number`. Any other change is to the version
+# `number`, from `old` to `new`.
+changes = Table(
+    "changes",
     metadata,
     Column("position", Integer, primary_key=True),
     Column("name", String, ForeignKey("models.name"), nullable=False, index=True),
-    Column("alias", String, nullable=False),
+    Column("kind", String, nullable=False, server_default="alias"),
+    Column("subject", String, nullable=False),
     Column("previous", Integer),
     Column("number", Integer),
-    Column("moved_by", String, nullable=False),
+    Column("old", JSON),
+    Column("new", JSON),
+    Column("made_by", String, nullable=False),
     Column("at", Double, nullable=False),
 )
 

@@ -15,7 +15,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.exceptions import HTTPException
 
 from leveret_core.algorithms import algorithms
-from leveret_registry.api import converter, downloads, jobs, models
+from leveret_registry.api import converter, downloads, jobs, models, review
 from leveret_registry.api.common import Caller
 from leveret_registry.api.gate import Gate, problem_response
 from leveret_registry.jobs import unfinished
@@ -23,7 +23,7 @@ from leveret_registry.problems import Problem
 from leveret_registry.registry import Registry
 from leveret_registry.results import last_numbers
 
-_PAGES = Path(__file__).parent.parent / "pages"
+PAGES = Path(__file__).parent.parent / "pages"
 _CODES = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
 _PROBLEM: dict[int | str, dict[str, Any]] = {
     "default": {
@@ -44,18 +44,18 @@ def build_app(registry: Registry) -> FastAPI:
         redoc_url=None,
         responses=_PROBLEM,
     )
-    for routes in (router, jobs.router, models.router, downloads.router, converter.router):
+    for routes in (router, jobs.router, models.router, review.router, downloads.router, converter.router):
         app.include_router(routes)
-    app.mount("/pages", StaticFiles(directory=_PAGES))
-    app.add_exception_handler(HTTPException, _as_problem)
-    app.add_exception_handler(RequestValidationError, _as_problem)
+    app.mount("/pages", StaticFiles(directory=PAGES))
+    app.add_exception_handler(HTTPException, as_problem)
+    app.add_exception_handler(RequestValidationError, as_problem)
     app.add_middleware(Gate, registry=registry)
     return app
 
 
 @router.get("/", include_in_schema=False)
 def front_page() -> Response:
-    return FileResponse(_PAGES / "index.html")
+    return FileResponse(PAGES / "index.html")
 
 
 @router.get("/healthz")
@@ -109,7 +109,7 @@ async def list_members(call: Caller) -> dict[str, Any]:
     return {"members": [card.model_dump() for card in call.registry.access.cards().values()]}
 
 
-async def _as_problem(_: Request, error: Exception) -> Response:
+async def as_problem(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code = _CODES.get(error.status_code, "bad_request")
         response = problem_response(Problem(error.status_code, code, error.detail))

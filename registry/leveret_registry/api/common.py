@@ -12,12 +12,14 @@ from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import ConfigDict
 
+from leveret_core.jobs.names import Name
 from leveret_core.plain import Settings
 from leveret_registry.blobs import Spool
 from leveret_registry.paging import Page
 from leveret_registry.problems import Problem
 from leveret_registry.registry import Registry
 from leveret_registry.results import MOST_REMINDED
+from leveret_registry.search import Search
 
 CHECKSUM = "X-Checksum-SHA256"
 
@@ -97,8 +99,17 @@ async def _page(
     return Page(limit, cursor)
 
 
+async def _search(
+    q: Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$", description="Part of a name.")] = "",
+    party: Annotated[Name | None, Query(description="It takes part in the job, or submitted it.")] = None,
+    algorithm: Name | None = None,
+) -> Search:
+    return Search(q, party, algorithm)
+
+
 Caller = Annotated[Call, Depends(_Bearer(scheme_name="token"))]
 After = Annotated[
     int, Query(ge=0, le=MOST_REMINDED, description="The caller's highest number under the name so far.")
 ]
 Paged = Annotated[Page, Depends(_page)]
+Searched = Annotated[Search, Depends(_search)]

@@ -11,17 +11,24 @@ from pydantic_core import to_json
 from leveret_core.jobs.events import State
 from leveret_core.jobs.manifest import ModelCard
 from leveret_core.jobs.names import Name
-from leveret_registry import jobs, results
-from leveret_registry.api.common import GIVES_A_FILE, TAKES_A_FILE, After, Caller, Paged
+from leveret_registry import jobs, results, search
+from leveret_registry.api.common import GIVES_A_FILE, TAKES_A_FILE, After, Caller, Paged, Searched
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 
 @router.get("")
-def list_jobs(call: Caller, page: Paged, state: State | None = None) -> dict[str, Any]:
+def list_jobs(
+    call: Caller,
+    page: Paged,
+    wanted: Searched,
+    state: State | None = None,
+    kind: Name | None = None,
+    history: bool = True,
+) -> dict[str, Any]:
     """The summaries of the caller's jobs, newest first."""
     with call.reading() as connection:
-        return jobs.listing(connection, call.principal, state, page)
+        return search.find_jobs(connection, call.principal, wanted, state, kind, history, page)
 
 
 @router.get("/{id}")

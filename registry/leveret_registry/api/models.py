@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import Field, StrictInt
 
 from leveret_core.jobs.names import RESERVED, Name
-from leveret_registry import catalogue, curation, results
-from leveret_registry.api.common import After, Body, Caller, Paged
+from leveret_registry import catalogue, changes, curation, results, search
+from leveret_registry.api.common import After, Body, Caller, Paged, Searched
 from leveret_registry.paging import Page
 from leveret_registry.problems import forbidden
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
+
+_Expected = Annotated[
+    int | None,
+    Query(ge=0, lt=10**9, description="Refuse with 409 unless the alias is at this version; 0 for at none."),
+]
 
 
 class AliasTarget(Body):
@@ -28,10 +33,12 @@ class Description(Body):
 
 
 @router.get("")
-def list_models(call: Caller, page: Paged) -> dict[str, Any]:
-    """The models of which the caller may see a version, by name."""
+def list_models(
+    call: Caller, page: Paged, wanted: Searched, aliased: bool | None = None, order: search.Order = "name"
+) -> dict[str, Any]:
+    """The models of which the caller may see a version."""
     with call.reading() as connection:
-        return catalogue.list_models(connection, call.principal, page)
+        return search.find_models(connection, call.principal, wanted, aliased, order, page)
 
 
 @router.get("/{name}")
@@ -40,6 +47,8 @@ def get_model(call: Caller, name: Name) -> dict[str, Any]:
     with call.reading() as connection:
         newest = catalogue.list_versions(connection, name, call.principal, Page())
         model = catalogue.model(connection, name, call.principal)
+        moves = changes.last_moves(connection, name, call.principal)
+        model["last_moves"] = {alias: moves[alias] for alias in model["aliases"] if alias in moves}
         return {**model, "versions": newest["items"], "next": newest["next"]}
 
 
@@ -89,20 +98,23 @@ def delete_version(call: Caller, name: Name, v: Name) -> None:
 
 
 @router.put("/{name}/aliases/{alias}")
-def set_alias(call: Caller, name: Name, alias: Name, body: AliasTarget) -> dict[str, Any]:
+def set_alias(
+    call: Caller, name: Name, alias: Name, body: AliasTarget, expected: _Expected = None
+) -> dict[str, Any]:
     """Point an alias at a version."""
     with call.writing() as connection:
-        return curation.set_alias(connection, name, alias, str(body.version), call.principal)
+        return curation.set_alias(connection, name, alias, str(body.version), call.principal, expected)
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
-def remove_alias(call: Caller, name: Name, alias: Name) -> None:
+def remove_alias(call: Caller, name: Name, alias: Name, expected: _Expected = None) -> None:
     with call.writing() as connection:
-        curation.remove_alias(connection, name, alias, call.principal)
+        curation.remove_alias(connection, name, alias, call.principal, expected)
 
 
 @router.get("/{name}/alias-log")
 def list_alias_moves(call: Caller, name: Name, page: Paged) -> dict[str, Any]:
     """Who moved which alias, newest first."""
     with call.reading() as connection:
-        return catalogue.list_alias_moves(connection, name, call.principal, page)
+        catalogue.find(connection, name, catalogue.LATEST, call.principal)
+        return changes.alias_moves(connection, name, call.principal, page)

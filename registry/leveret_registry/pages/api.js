@@ -1,12 +1,20 @@
-// Calls to the registry. The token lives in this tab's session storage and travels only in a header.
+// Calls to the server. The token lives in this tab's session storage and travels only in a header, which no
+// other site can make a browser send.
 
-import { address, h } from "./dom.js";
+import { address } from "./dom.js";
+import { LOCAL } from "./place.js";
+import { learnTitles } from "./words.js";
 
 const KEY = "leveret-token";
 const PATIENCE_MS = 30_000;
+const OPENING_MS = 300_000;
 
 export const session = {
   principal: null,
+  /** Those that the reader speaks for. Embedded, that is every party. */
+  parties: [],
+  members: [],
+  algorithms: {},
   get token() {
     return sessionStorage.getItem(KEY);
   },
@@ -18,45 +26,46 @@ export const session = {
 };
 
 export class Problem extends Error {
-  constructor(status, message) {
+  constructor(status, message, facts = {}) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, facts });
   }
 }
 
-async function call(steps, parameters, signal) {
+export async function introduce() {
+  const { token } = session;
+  const own = LOCAL ? (await local(["parties"])).parties : null;
+  const [{ principal }, { algorithms }, { members }] = await Promise.all([get(["me"]), get(["algorithms"]), get(["members"])]);
+  learnTitles(algorithms);
+  if (token !== session.token) return;
+  Object.assign(session, { principal, algorithms, parties: own ?? [principal], members: members.map((card) => card.party) });
+}
+
+export async function call(steps, { method, parameters, body, signal = AbortSignal.timeout(PATIENCE_MS) }) {
   if (!/^[!-~]+$/.test(session.token)) throw new Problem(401, "That is not a token. Copy it again, whole.");
-  const headers = { Authorization: `Bearer ${session.token}` };
-  const response = await fetch(`v1/${address(steps, parameters)}`, { headers, signal }).catch(() => {
-    throw new Problem(503, "The registry cannot be reached.");
+  const headers = { Authorization: `Bearer ${session.token}`, "Content-Type": "application/json" };
+  const response = await fetch(address(steps, parameters), { method, headers, signal, body: JSON.stringify(body) }).catch(() => {
+    throw new Problem(503, LOCAL ? "The command `leveret ui` does not answer." : "The registry cannot be reached.");
   });
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? `The registry answers with status ${response.status}.`);
+  const problem = await read(response).catch(() => ({}));
+  throw new Problem(response.status, problem.detail ?? `The registry answers with status ${response.status}.`, problem);
 }
 
-export async function get(steps, parameters) {
-  return (await call(steps, parameters, AbortSignal.timeout(PATIENCE_MS))).json();
+/** Objects get no prototype: an alias may be called "constructor", and `h` never takes data for attributes. */
+async function read(response) {
+  const bare = (_, value) => (value && typeof value === "object" && !Array.isArray(value) ? Object.setPrototypeOf(value, null) : value);
+  return JSON.parse(await response.text(), bare);
 }
 
-/** Save a version's file, and its manifest if it has one. `waiting` is told why the file is not there yet. */
-export async function download(version, format, waiting) {
-  const steps = ["models", version.name, "versions", version.version];
-  const deadline = Date.now() + 10 * 60_000;
-  let response;
-  while ((response = await call([...steps, "download"], { format, wait: 5 })).status === 202) {
-    const { detail } = await response.json();
-    if (Date.now() > deadline) throw new Problem(504, detail);
-    waiting(detail);
-    await new Promise((resume) => setTimeout(resume, 1000 * response.headers.get("Retry-After")));
-  }
-  await save(response);
-  if (response.headers.has("Link")) await save(await call([...steps, "manifest"], { format }));
-}
+export const get = async (steps, parameters) => read(await call(["v1", ...steps], { parameters }));
 
-async function save(response) {
-  const filename = response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: filename }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+/** A route of `leveret ui`. With a `body` it starts something. */
+export const local = async (steps, body) =>
+  read(await call(["local", ...steps], { method: body ? "POST" : "GET", body, signal: AbortSignal.timeout(OPENING_MS) }));
+
+/** A route of the registry, as one of the reader's own parties. */
+export const callAs = (party, steps, options) =>
+  call([...(party === session.principal ? [] : ["local", "as", party]), "v1", ...steps], options);
+
+export const stepsTo = ({ name, version }) => ["models", name, "versions", version];

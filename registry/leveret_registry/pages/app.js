@@ -1,21 +1,35 @@
-// Signing in, choosing the view from the address, and keeping it live.
+// Signing in, choosing the page from the address, and keeping it live.
 
-import { Problem, get, session } from "./api.js";
-import { present } from "./dom.js";
-import { jobList, jobPage } from "./jobs.js";
-import { comparison, modelList, modelPage } from "./models.js";
+import { Problem, introduce, session } from "./api.js";
+import { comparison } from "./comparison.js";
+import { dismiss } from "./dialog.js";
+import { render } from "./dom.js";
+import { jobPage } from "./job.js";
+import { jobList, modelList } from "./lists.js";
+import { modelPage } from "./model.js";
+import { shell, signIn } from "./shell.js";
 import { versionPage } from "./version.js";
-import { heading, notice } from "./widgets.js";
-import { learnTitles } from "./words.js";
+import { View } from "./view.js";
 
 const POLL_MS = 1500;
-const FOCUSABLE = "a, button, input, select, summary";
 
-const find = (selector) => document.querySelector(selector);
-const main = find("main");
-
-/** What the address asks for, and what the reader has chosen there since. */
+const root = document.querySelector("#app");
 let current = null;
+
+/** A version is `#/models/name/3`, or `#/models/name@alias`. */
+function locate() {
+  const [, path, search] = location.hash.match(/^([^?]*)\??(.*)$/s);
+  const [, section, first = "", second] = path.split("/").map(decoded);
+  const query = Object.fromEntries(new URLSearchParams(search));
+  if (section !== "models") return { page: first ? jobPage : jobList, steps: ["jobs", first].filter(Boolean), name: first, query };
+  const [name, version = second] = first.split("@");
+  const page = !name ? modelList : version ? versionPage : query.compare ? comparison : modelPage;
+  return { page, steps: ["models", name, version].filter(Boolean), name, version, query };
+}
+
+function decoded(step) {
+  return new URLSearchParams(`step=${step.replaceAll("&", "%26")}`).get("step");
+}
 
 function navigate() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -24,99 +38,59 @@ function navigate() {
     session.token = token;
   }
   if (!session.token) return signOut("");
-  const [path, search] = location.hash.split("?");
-  const [, section, name, version] = path.split("/");
-  const query = Object.fromEntries(new URLSearchParams(search));
-  const models = section === "models";
-  let page = name ? jobPage : jobList;
-  if (models) page = version ? versionPage : !name ? modelList : query.compare ? comparison : modelPage;
-  for (const link of document.querySelectorAll("aside nav a")) {
-    link.setAttribute("aria-current", link.hash === (models ? "#/models" : "#/jobs"));
+  const place = locate();
+  if (session.principal && current?.page === place.page && String(current.steps) === String(place.steps)) {
+    dismiss();
+    current.update({ query: place.query });
+    return current.refresh();
   }
-  const view = { page, name, version, query, update: (choices) => draw(Object.assign(view, choices)) };
-  current = view;
-  main.replaceChildren();
+  const arriving = current !== null;
+  leave();
+  const view = (current = new View({ ...place, arriving }, () => draw(view)));
+  draw(view);
+  scrollTo(0, 0);
   follow(view);
 }
 
 async function follow(view) {
-  let shown = null;
   while (view === current) {
-    try {
-      if (shown === null || !document.hidden) shown = await refresh(view, shown);
-    } catch (error) {
-      if (view !== current) return;
-      if (!complain(error)) shown = null;
-    }
+    if (!session.principal) await introduce().catch((problem) => view.update({ problem }));
+    if (session.principal && view === current && (view.data === null || !document.hidden)) await view.refresh();
     await new Promise((resume) => setTimeout(resume, POLL_MS));
   }
 }
 
-async function introduce() {
-  const [{ principal }, { algorithms }] = await Promise.all([get(["me"]), get(["algorithms"])]);
-  learnTitles(algorithms);
-  return principal;
-}
-
-/** Load the view, draw it unless it is as `shown`, and return what is shown now. */
-async function refresh(view, shown) {
-  const principal = session.principal ?? (await introduce());
-  if (view !== current) return shown;
-  find("#principal").textContent = session.principal = principal;
-  reveal(true);
-  const data = await view.page.load(view);
-  const loaded = JSON.stringify(data);
-  if (view !== current) return shown;
-  find("#outage").hidden = true;
-  // Drawing would close a menu, or drop the text that the reader has selected.
-  const reading = (CSS.supports("selector(:open)") && main.querySelector("select:open")) || !getSelection().isCollapsed;
-  if (loaded === shown || (shown !== null && reading)) return shown;
-  draw(Object.assign(view, { data }));
-  return loaded;
-}
-
 function draw(view) {
   if (view !== current) return;
-  const focused = [...main.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
-  main.replaceChildren(...present(view.page.draw(view.data, view)));
-  main.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
-}
-
-/** Say what went wrong. Returns whether the view is still on the page. */
-function complain(error) {
-  if (!(error instanceof Problem)) reportError(error);
-  if (error.status === 401) {
-    signOut(error.message);
-  } else if (error.status >= 500) {
-    reveal(true);
-    Object.assign(find("#outage"), { hidden: false, textContent: `${error.message} Trying again.` });
-    return true;
-  } else {
-    main.replaceChildren(heading({ title: "Nothing to show" }), notice("warn", "", error.message));
+  const { problem } = view;
+  if (problem?.status === 401) return signOut(problem.message);
+  if (problem && !(problem instanceof Problem)) reportError(problem);
+  if (!session.principal && !problem) return;
+  render(shell(view, () => signOut("")), root);
+  const title = root.querySelector("h1");
+  if (title && view.arriving) {
+    view.arriving = false;
+    title.focus({ preventScroll: true });
   }
-  return false;
 }
 
-function reveal(signedIn) {
-  find("#signed-in").hidden = !signedIn;
-  find("#sign-in").hidden = signedIn;
+function leave() {
+  current?.leave();
+  current = null;
+  dismiss();
 }
 
 function signOut(reason) {
-  session.token = current = null;
-  main.replaceChildren();
+  leave();
+  session.token = null;
   document.title = "Leveret";
-  find("#refusal").textContent = reason;
-  reveal(false);
-  find("#token").focus();
+  const enter = (token) => {
+    session.token = token;
+    navigate();
+  };
+  render(signIn(reason, enter), root);
+  root.querySelector("#token").focus();
 }
 
-find("form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  session.token = find("#token").value.trim();
-  event.target.reset();
-  navigate();
-});
-find("#sign-out").addEventListener("click", () => signOut(""));
 addEventListener("hashchange", navigate);
 navigate();

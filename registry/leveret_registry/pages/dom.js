@@ -1,26 +1,18 @@
-// Building elements. A child that is not an element becomes text, so nothing that users wrote is ever parsed.
+// Describing elements for Preact. A child that is not an element becomes text, so nothing that users wrote is
+// ever parsed. A child that comes and goes stays in its place as `false` or `null`, and its siblings are kept.
 
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value != null && value !== false) element.setAttribute(name, value);
-  }
-  element.append(...present(children));
-  return element;
-}
+import { h as element } from "./preact/preact.mjs";
 
-export const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+export { render } from "./preact/preact.mjs";
 
-/** `h("td.number", {title: "x", click: listener}, ...children)`; the attributes may be left out. */
+/** `h("td.number", {title: "x", onClick: listener}, ...children)`; the attributes may be left out. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
-  return fill(document.createElement(tag), { class: classes.join(" ") || null, ...attributes }, children);
+  return element(tag, { class: classes.join(" ") || null, ...attributes }, ...children);
 }
 
-export function svg(tag, attributes, ...children) {
-  return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-}
+export const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** A path and query with everything escaped. Empty parameters are left out. */
 export function address(steps, parameters = {}) {

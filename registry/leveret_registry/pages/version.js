@@ -1,76 +1,69 @@
-// One version of a model: its files, lineage, privacy and metrics.
+// One version of a model, in tabs. The first has its files, lineage, privacy and metrics.
 
-import { download, get, session } from "./api.js";
+import { deleteVersion, describe, owns, setAlias, whyNot } from "./actions.js";
+import { get, local, stepsTo } from "./api.js";
 import { h } from "./dom.js";
-import { tagChips, trailTo } from "./models.js";
+import { downloads } from "./downloads.js";
+import { driftTab } from "./drift.js";
+import { evaluationTab } from "./evaluation.js";
+import { explanationTab } from "./explanation.js";
+import { LOCAL } from "./place.js";
 import { privacyCard } from "./privacy.js";
+import { reportTab } from "./report.js";
 import { headline, metricsTable } from "./scores.js";
+import { standingsOf } from "./standings.js";
 import * as ui from "./widgets.js";
 import { bytes, count, moment, named } from "./words.js";
 
-export const versionPage = {
-  load: ({ name, version }) => get(["models", name, "versions", version]),
+const TABS = new Map(Object.entries({ overview, explanation: explanationTab, evaluation: evaluationTab, drift: driftTab, report: reportTab }));
+const CHECKS = ["evaluation", "drift", "report"];
 
-  draw(version, view) {
-    const { label, value } = headline(version.metrics);
-    const jobFile = h(
-      "details.panel",
-      { open: view.jobFileOpen, toggle: (event) => (view.jobFileOpen = event.target.open) },
-      h("summary", "Job file"),
-      h("pre", JSON.stringify(version.document, null, 2)),
-    );
+const tabOf = ({ tab }) => (TABS.has(tab) ? tab : "overview");
+
+export const versionPage = {
+  async load({ name, version: wanted, query, data: earlier }) {
+    const [version, kind] = [await get(stepsTo({ name, version: wanted })), tabOf(query)];
+    const [model, check] = await Promise.all([get(["models", name]), LOCAL && CHECKS.includes(kind) && local([...stepsTo(version), "checks", kind])]);
+    return { version, model, check, standings: await standingsOf(model, earlier?.standings) };
+  },
+
+  draw({ version, model, check, standings }, view) {
+    const shown = tabOf(view.query);
+    const tab = (name) => h("a", { href: view.link({ tab: name === "overview" ? null : name }), "aria-current": name === shown }, named(name));
+    const alias = () => setAlias(view, model, { number: version.version, about: (number) => standings.about(number) });
+    const actions = owns(version) && [
+      h("button.primary", { onClick: alias }, "Set an alias"),
+      h("button", { onClick: () => describe(view, version) }, "Describe and tag"),
+      h("button", { onClick: () => deleteVersion(view, version) }, "Delete"),
+    ];
     return [
-      ui.heading({
-        trail: trailTo(version.name),
-        title: version.model,
-        beside: [version.aliases.map(ui.aliasChip), tagChips(version.tags)],
-        about: version.description || named(version.algorithm),
-      }),
-      version.warnings.length > 0 && ui.notice("warn", "Take note", version.warnings.join("\n")),
-      ui.figures([
-        [label, value],
-        ["Task", named(version.task)],
-        ["Rows", count(version.rows)],
-        ["Parties", Object.keys(version.parties).length],
-        ["Stored size", bytes(version.parts.reduce((sum, part) => sum + part.size, 0))],
-      ]),
-      h(
-        "div.columns",
-        h("div.stack", privacyCard(version), ui.panel("Lineage", h("div.body", lineage(version)))),
-        h("div.stack", ui.panel("Download", downloads(version, view)), ui.panel("Metrics", metricsTable(version.metrics))),
-      ),
-      version.document && jobFile,
+      ui.heading({ trail: ui.trailTo(version.name), title: version.model, beside: version.aliases.map(ui.aliasChip), about: version.description, actions }),
+      h("div.row", h("span.soft", named(version.algorithm)), ui.tagChips(version.tags)),
+      !owns(version) && whyNot(version),
+      h("nav.tabs", { "aria-label": "About this version" }, [...TABS.keys()].map(tab)),
+      h("div.stack", { key: `${version.model} ${shown}` }, TABS.get(shown)(version, view, check?.kind === shown ? check : null)),
     ];
   },
 };
 
-function downloads(version, view) {
-  const vertical = version.sealed;
-  const hasNothing = vertical && !version.parts.some((part) => part.party === session.principal);
-
-  async function fetchFile(format) {
-    const say = (text) => view.update({ fetching: true, status: ui.notice("busy", "Preparing the file", text) });
-    say("A format is converted the first time that it is asked for.");
-    try {
-      await download(version, format, say);
-      view.update({ fetching: false, status: null });
-    } catch (error) {
-      view.update({ fetching: false, status: ui.notice("bad", "The download failed", error.message) });
-    }
-  }
-
-  // Until a converter has announced itself, the default is the only format that is sure to come.
-  const buttons = [...new Set([version.default_format, ...version.formats])].map((format, index) =>
+function overview(version, view) {
+  const { label, value } = headline(version.metrics);
+  return [
+    ui.warnings(version.warnings),
+    ui.figures([
+      [label, value, view.data.standings.mark(version.version)],
+      ["Task", named(version.task)],
+      ["Rows", count(version.rows)],
+      ["Parties", Object.keys(version.parties).length],
+      ["Stored size", bytes(version.parts.reduce((sum, part) => sum + part.size, 0))],
+    ]),
     h(
-      index ? "button" : "button.primary",
-      { disabled: view.fetching || hasNothing, click: () => fetchFile(format) },
-      format !== "native" ? named(format) : vertical ? "Your sealed part" : "Native bundle",
+      "div.columns",
+      h("div.stack", privacyCard(version), ui.panel("Lineage", h("div.body", lineage(version)))),
+      h("div.stack", ui.panel("Metrics", metricsTable(version.metrics)), ui.panel("Download", downloads(version, view))),
     ),
-  );
-  const about = vertical
-    ? ["Each party holds one part, sealed with its own key. Its owner opens it with ", h("code", `leveret models download ${version.model}`), "."]
-    : "Converted files run without Leveret. If a manifest comes with one, it gives the encoding of the columns.";
-  return h("div.body.stack", h("div.row", buttons), h("div", { role: "status", hidden: !view.status }, view.status), h("p.soft", about));
+    version.document && h("details.panel", h("summary", "Job file"), h("pre", { tabIndex: 0 }, JSON.stringify(version.document, null, 2))),
+  ];
 }
 
 function lineage({ lineage, parties, parts, created_at: registered, owner }) {

@@ -14,6 +14,7 @@ const NAMES = new Map(
     train: "Training",
     validate: "Validation",
     predict: "Prediction",
+    brier: "Brier score",
     evaluate: "Evaluation",
     serve: "Serving",
     multi: "Multi-class",
@@ -36,7 +37,7 @@ export function named(key) {
   return NAMES.get(key) ?? key[0].toUpperCase() + key.slice(1).replaceAll("_", " ");
 }
 
-const ifNumber = (write) => (value) => (Number.isFinite(value) ? write(value) : NONE);
+const ifNumber = (write) => (value, ...more) => (Number.isFinite(value) ? write(value, ...more) : NONE);
 
 export const count = ifNumber((value) => value.toLocaleString("en"));
 
@@ -45,6 +46,10 @@ export const score = ifNumber((value) => {
   if (size >= 1e7 || (size > 0 && size < 1e-3)) return value.toExponential(2);
   return size >= 1000 ? count(Math.round(value)) : value.toFixed(size >= 10 ? 2 : 4);
 });
+
+export const fixed = ifNumber((value, digits) => value.toFixed(digits));
+export const percent = ifNumber((share, digits = 1) => `${(100 * share).toFixed(digits)}%`);
+export const signed = ifNumber((value, digits) => (value > 0 ? "+" : "") + (digits ? value.toFixed(digits) : count(value)));
 
 export const bytes = ifNumber((value) => {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value)) / 3));
@@ -58,6 +63,7 @@ export const duration = ifNumber((seconds) => {
   return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 });
 
-export const moment = ifNumber((seconds) =>
-  new Date(seconds * 1000).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }),
-);
+const CLOCK = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
+
+/** In the reader's time zone, which it names. */
+export const moment = ifNumber((seconds) => CLOCK.format(seconds * 1000));

@@ -23,6 +23,7 @@ from leveret.cli import (
     scoring,
     serve,
     services,
+    ui,
     validation,
 )
 from leveret.cli.common import OptionalSite, say, say_json, tell
@@ -39,7 +40,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _FOR_USERS = running, scoring, validation, serve, jobs, models
-for commands in (*_FOR_USERS, federation, repair, services, converter, fate):
+for commands in (*_FOR_USERS, federation, repair, services, ui, converter, fate):
     commands.register(app)
 
 

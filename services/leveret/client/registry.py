@@ -150,16 +150,24 @@ class RegistryClient(RegistryConnection):
         manifest = self._fetch(f"{_version(ref)}/manifest", {"format": format}).content if described else None
         return Download(response.content, filename, format, ref, manifest)
 
-    def set_alias(self, ref: str, alias: str) -> dict[str, Any]:
-        """Point `alias` at the version. The answer has `model`, `alias`, `version` and `previous`."""
+    def set_alias(self, ref: str, alias: str, expected: int | None = None) -> dict[str, Any]:
+        """Point `alias` at the version. The answer has `model`, `alias`, `version` and `previous`.
+
+        It raises `alias_moved` unless the alias is at the version `expected`, or for 0 at none.
+        """
         name, version = ModelRef.parse(ref)
-        return self._json("PUT", _alias(name, alias), json={"version": version})
+        guard = {} if expected is None else {"expected": expected}
+        return self._json("PUT", _alias(name, alias), params=guard, json={"version": version})
 
     def remove_alias(self, name: str, alias: str) -> None:
         self._request("DELETE", _alias(name, alias))
 
     def alias_log(self, name: str) -> list[dict[str, Any]]:
         return list(self._pages(f"{_model(name)}/alias-log"))
+
+    def changes(self, name: str) -> list[dict[str, Any]]:
+        """Who moved an alias, described, tagged or deleted, newest first."""
+        return list(self._pages(f"{_model(name)}/changes"))
 
     def describe(
         self, ref: str, description: str | None = None, tags: Mapping[str, str | None] | None = None

@@ -38,6 +38,16 @@ class RegistryConnection:
     def close(self) -> None:
         self._http.close()
 
+    def relay(self, method: str, path: str, query: str, content: bytes) -> httpx.Response:
+        """The registry's answer, whatever its status, with the body yet to be read. The caller closes it."""
+        request = self._http.build_request(
+            method, path, params=query, content=content, timeout=_TRANSFER_TIMEOUT
+        )
+        try:
+            return self._http.send(request, stream=True)
+        except httpx.HTTPError as error:
+            raise self._unreachable(error) from None
+
     def _pages(self, path: str, filters: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
         params = {"limit": PAGE_ITEMS, **(filters or {})}
         while True:
@@ -70,15 +80,7 @@ class RegistryConnection:
         try:
             response = self._http.request(method, path, **options)
         except httpx.HTTPError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                remedy = "Check ca_file, and that registry_url has the host's name as its certificate does."
-                raise UnreachableError(
-                    "registry_untrusted", f"{self._where} has an untrusted certificate. {remedy}"
-                ) from None
-            remedy = "Check that it runs (`leveret up` starts one), and registry_url."
-            raise UnreachableError(
-                "registry_unreachable", f"{self._where} cannot be reached. {remedy}"
-            ) from None
+            raise self._unreachable(error) from None
         if response.is_success:
             return response
         try:
@@ -89,6 +91,15 @@ class RegistryConnection:
         if response.is_server_error or response.status_code in (401, 408) or code == "bad_checksum":
             raise UnreachableError(code, message)
         raise (RefusedError if response.status_code in (403, 409) else InputError)(code, message)
+
+    def _unreachable(self, error: httpx.HTTPError) -> UnreachableError:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = "Check ca_file, and that registry_url has the host's name as its certificate does."
+            return UnreachableError(
+                "registry_untrusted", f"{self._where} has an untrusted certificate. {remedy}"
+            )
+        remedy = "Check that it runs (`leveret up` starts one), and registry_url."
+        return UnreachableError("registry_unreachable", f"{self._where} cannot be reached. {remedy}")
 
     def _not_a_registry(self, how: str = "") -> UnreachableError:
         message = f"{self._where} answers{how}, but not as Leveret does. Check registry_url, and any proxy."
