@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from leveret_registry.jobs import visible
 from leveret_registry.paging import Page
 from leveret_registry.problems import Problem
-from leveret_registry.tables import changes, jobs, models
+from leveret_registry.tables import changes, jobs, models, versions
 
 Kind = Literal["alias", "description", "tag", "deletion"]
 
@@ -48,9 +48,16 @@ def last_moves(connection: sa.Connection, name: str, principal: str) -> dict[str
     """Each alias's newest move."""
     moves = sa.select(sa.func.max(changes.c.position)).filter_by(name=name, kind="alias")
     newest = changes.c.position.in_(moves.group_by(changes.c.subject).correlate(None))
+    listed = sa.exists().where(versions.c.name == name, versions.c.number == changes.c.previous)
+    query = _seen(connection, name, principal).where(newest).add_columns(listed.label("listed"))
     return {
-        row.subject: {"from": row.previous, "to": row.number, "by": row.made_by, "at": row.at}
-        for row in connection.execute(_seen(connection, name, principal).where(newest))
+        row.subject: {
+            "from": row.previous,
+            "from_deleted": bool(row.previous and not row.listed),
+            "by": row.made_by,
+            "at": row.at,
+        }
+        for row in connection.execute(query)
     }
 
 

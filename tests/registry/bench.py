@@ -10,6 +10,7 @@ from leveret.client.registry import RegistryClient
 from leveret_core.jobs.conversions import MAILBOX, ConversionRequest, Format
 from leveret_core.jobs.events import Event, Facts, Progress
 from leveret_core.jobs.manifest import ModelCard, Privacy
+from leveret_core.jobs.names import new_job_id
 from leveret_core.site.keys import Keys
 from leveret_core.transport.bus import EVENTS, REGISTRY, REQUESTS, Address, Delivery
 from leveret_core.transport.connect import connect
@@ -149,3 +150,16 @@ class Bench:
     def metric(self, name):
         lines = self.http("GET", "/metrics", None).text.splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"leveret_registry_{name} "))
+
+
+def validated(bench, name, scores, data="usual", task="binary", rate=0.1, **settings):
+    """A new version of `name` with these validation scores, from datasets whose fingerprint is `data`."""
+    job = new_job_id()
+    parties = {party: {"dataset": "rows", "label": "y"} for party in ("bank", "bureau")}
+    document = {"parties": parties, "validation_fraction": 0.2, "params": {"rate": rate}} | settings
+    facts, read = {"name": name, "document": document}, {"datasets": {"rows": data}}
+    for party in parties:
+        bench.report(party, job, 1, "running", read, **facts)
+    bench.bank.put_part(job, job.encode())
+    bench.bank.put_card(job, card(task=task, metrics={"validate": scores}))
+    bench.report("bank", job, 2, "succeeded", read, **facts)

@@ -97,7 +97,7 @@ export function describe(view, version) {
         { key },
         h("input", { ...bind("name", tag), ...NAME, "aria-label": "Tag", placeholder: "Tag", required: true }),
         h("input", { ...bind("text", tag), "aria-label": "Value", placeholder: "Value", maxLength: 500 }),
-        h("button", { type: "button", "aria-label": `Remove tag ${tag.name}`, onClick: remove(tag) }, "Remove"),
+        h("button", { type: "button", "aria-label": `Remove tag ${tag.name}`, onClick: remove(tag) }, "×"),
       );
     return [
       field("Description", h("textarea", { ...bind("description"), rows: 4, maxLength: 2000 })),
@@ -115,15 +115,13 @@ export function describe(view, version) {
 
 export function deleteVersion(view, version) {
   const held = version.aliases.map((alias) => `@${alias}`).join(", ");
+  if (held) return ask(view, { title: `${version.model} cannot be deleted`, content: () => h("p", `It is in use as ${held}. Move or remove that first.`) });
   const lost = version.sealed ? "Every party's part is erased" : "The model and its converted files are erased";
   ask(view, {
     title: `Delete ${version.model}?`,
     verb: "Delete for good",
     danger: true,
-    content: () => [
-      h("p", `${lost}, and this cannot be undone. The job that trained it stays, and so does the record of changes.`),
-      held && h("p", h("strong", `It is in use as ${held}. Move or remove that first.`)),
-    ],
+    content: () => h("p", `${lost}, and this cannot be undone. The job that trained it stays, and so does the record of changes.`),
     act: async () => {
       await callAs(version.owner, stepsTo(version), { method: "DELETE" });
       return `${version.model} is deleted.`;

@@ -52,10 +52,10 @@ const percent = (share) => `${100 * Math.min(1, share || 0)}%`;
 /** It repeats a figure that stands beside it, so it says nothing to a screen reader. */
 export const bar = (value, most, series = 0) => h(`span.bar.series-${series}`, h("span", { style: { width: percent(value / most) } }));
 
-/** From the middle: to the left below 0, and to the right above it. */
-export function signedBar(value, most) {
+/** From the middle: to the left below 0, and to the right above it. Its colour says whether the score `rises`. */
+export function signedBar(value, most, rises = value > 0) {
   const width = Math.abs(value) / most / 2;
-  return h(`span.bar.signed.series-${value < 0 ? 2 : 1}`, h("span", { style: { width: percent(width), marginLeft: percent(value < 0 ? 0.5 - width : 0.5) } }));
+  return h(`span.bar.signed.series-${rises ? 1 : 2}`, h("span", { style: { width: percent(width), marginLeft: percent(value < 0 ? 0.5 - width : 0.5) } }));
 }
 
 export const largest = (values) => values.reduce((most, value) => Math.max(most, Math.abs(value ?? 0)), 0);

@@ -17,8 +17,11 @@ export function origin({ asked: { datasets, held_out: heldOut }, at }) {
   return `Of ${heldOut ? "the held-out rows of " : ""}${names}, on ${moment(at)}.`;
 }
 
-/** With `labelled` it has the options of an evaluation. With `optional` it may be sent without any rows. */
-export function checkForm(version, view, check, { kind, title, about, verb, labelled, optional }) {
+/**
+ * With `labelled` it has the options of an evaluation. With `optional` it may be sent without any rows. With
+ * `folded` it is closed until it has been used.
+ */
+export function checkForm(version, view, check, { kind, title, about, verb, labelled, optional, folded }) {
   const key = `${version.model} ${kind}`;
   const running = check?.state === "running";
   const listed = view.once("datasets", () => local(["datasets"]));
@@ -52,12 +55,12 @@ export function checkForm(version, view, check, { kind, title, about, verb, labe
   const form = h(
     "form.body.stack.close",
     { onSubmit: submit },
-    h("p.soft", about, isVertical(version) && " With datasets, this starts a job that each party's policy must allow."),
+    h("p.soft", about, isVertical(version) && " Scoring rows starts a job, which each party's policy must allow."),
     noData && ui.notice("warn", "", ["No dataset of yours is known here. Start ", h("code", "leveret ui"), " with ", h("code", "--data DIR"), "."]),
     h("div.fields", parties.map(dataset), options),
     h("div.row", h("button.primary", { "aria-disabled": running }, verb), heldOut),
     h("div", { role: "status" }, running && ui.notice("busy", "At work", [check.waiting ?? "You may leave this page meanwhile.", " ", check.job && ui.link("Follow the job", ["jobs", check.job])])),
     h("div", { role: "alert" }, failure && ui.notice("bad", "That did not work", failure)),
   );
-  return ui.panel(title, form);
+  return h("details.panel", { open: !folded || check !== null }, h("summary", title), form);
 }

@@ -50,8 +50,8 @@ export function ask(view, { title, verb, danger, values, content, act }) {
     if (asking !== draw || !dialog.open) return;
     const buttons = h(
       "div.row.end",
-      h("button", { type: "button", onClick: dismiss }, "Cancel"),
-      h(danger ? "button.danger" : "button.primary", { "aria-disabled": busy }, verb),
+      h("button", { type: "button", onClick: dismiss }, act ? "Cancel" : "Close"),
+      act && h(danger ? "button.danger" : "button.primary", { "aria-disabled": busy }, verb),
     );
     const said = h("div", { role: "alert" }, failure && notice("bad", "", failure));
     render(h("form.stack", { onSubmit: submit }, h("h2", { id: "question" }, title), content(bind, draw), said, buttons), dialog);

@@ -28,8 +28,12 @@ export function downloads(version, view) {
     }
     return h(place ? "button" : "button.primary", { key, onClick: start }, text);
   };
+  const giveUp = (stop) => (event) => {
+    event.target.closest(".body").querySelector("button").focus();
+    stop.abort();
+  };
   const status = ([key, { stop, title, why }]) =>
-    h("div.stack.close", { key }, notice(stop ? "busy" : "bad", title, why), stop && h("div", h("button.small", { onClick: () => stop.abort() }, "Stop waiting")));
+    h("div.stack.close", { key }, notice(stop ? "busy" : "bad", title, why), stop && h("div", h("button.small", { onClick: giveUp(stop) }, "Stop waiting")));
 
   const files = offered(version);
   const line = command(`leveret models download ${version.model} --out ${version.name}-${version.version}`);

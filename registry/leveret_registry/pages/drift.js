@@ -30,7 +30,7 @@ function drift(found, where) {
     ui.notice(tone, verdict, `${where} An index under ${SHIFTED} is stable, and one over ${DRIFTED} calls for action.`),
     ui.warnings(found.warnings),
     ui.figures([
-      ["Index of the score", fixed(found.score_psi, 3), `chance stays under ${fixed(found.by_chance, 3)}`],
+      ["Index of the score", found.score_psi === null ? "Unknown" : fixed(found.score_psi, 3), `chance stays under ${fixed(found.by_chance, 3)}`],
       ["Columns that drifted", `${drifted} of ${found.columns.length}`],
       ["Rows", count(found.rows), found.unmatched > 0 && `${count(found.unmatched)} more are unknown to a host`],
       ["Training rows", count(found.training_rows)],

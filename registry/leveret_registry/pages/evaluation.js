@@ -18,10 +18,11 @@ export function evaluationTab(version, view, check) {
   const line = `leveret evaluate ${version.model} ${datasetOptions(version)}`;
   if (!LOCAL && version.sealed) return ui.elsewhere("Evaluation", "The charts and tables are in the guest's sealed part, which the registry cannot read.", line);
   const kept = () => view.once(`evaluation ${version.model}`, () => (LOCAL ? local : get)([...stepsTo(version), "evaluation"]));
-  const wording = { kind: "evaluation", title: "Evaluate on other rows", verb: "Evaluate", about: "Name rows whose outcome is known.", labelled: true };
+  const wording = { kind: "evaluation", title: "Evaluate on other rows", verb: "Evaluate", about: "Name rows whose outcome is known.", labelled: true, folded: true };
   return [
-    h("div.stack", check?.result ? [evaluation(check.result, origin(check))] : ui.loaded(kept(), fromTraining)),
-    LOCAL ? checkForm(version, view, check, wording) : ui.elsewhere(wording.title, "Your rows never reach the registry, so that is done on your own machine.", line),
+    LOCAL && checkForm(version, view, check, wording),
+    check?.result ? evaluation(check.result, origin(check)) : ui.loaded(kept(), fromTraining),
+    !LOCAL && ui.elsewhere(wording.title, "Your rows never reach the registry, so that is done on your own machine.", line),
   ];
 }
 
@@ -37,15 +38,16 @@ function evaluation(found, where) {
   const { metrics, intervals, against = [], classes = [], segments = [], lift = [] } = found;
   const tile = (name) => name in metrics && [named(name), score(metrics[name]), span(intervals?.[name]) && `95%: ${span(intervals[name])}`];
   const rest = { "got the fallback's score": found.fallback?.rows, "are unknown to a host": found.unmatched, failed: found.failed };
-  const leftOut = Object.entries(rest).map(([what, rows]) => rows > 0 && ` ${count(rows)} more ${what}, and are left out.`);
+  const leftOut = Object.entries(rest).map(([what, rows]) => rows > 0 && ` ${count(rows)} more rows ${what}, and are left out.`);
   const curves = classes.length > 0 ? classes.map((one) => ({ ...one, label: String(one.label) })) : [{ ...found, label: found.model ?? "This version" }, ...against.map((one) => ({ ...one, label: one.model }))];
   const drawn = charts(curves.slice(0, MOST_CURVES));
+  const beside = [drawn.at(-1), found.confusion && confusion(found.confusion)].filter(Boolean);
   return [
     h("p", where, leftOut, found.weighted && " Rows count by their weight.", drawn.length === 0 && " It has no charts, which take more rows or an evaluation of your own."),
     ui.warnings([...new Set([found, ...against].flatMap((one) => one.warnings ?? []))]),
     ui.figures([...HEADLINES[found.task].map(tile), ["Rows", count(found.rows), found.flagged > 0 && `${count(found.flagged)} flagged`]]),
     against.map((other) => other.comparison && differences(`Against ${other.model}`, "The other", other.comparison)),
-    h("div.columns", drawn, found.confusion && confusion(found.confusion), metricsPanel(found)),
+    h("div.columns", drawn.slice(0, -1), beside.length > 0 && h("div.stack", beside), metricsPanel(found)),
     found.gain && differences("Gain over the guest alone", "Guest alone", found.gain),
     segments.length > 0 && bySegment(found),
     lift.length > 0 && deciles(lift),

@@ -42,7 +42,7 @@ function points({ columns, base_points: base }, version) {
       ["Bin", (bin, place) => bin.label ?? `${bin.kind} ${place + 1}`, "words"],
       has("rows") && ["Rows", (bin) => count(bin.rows), "number"],
       has("woe") && ["Evidence", (bin) => signed(bin.woe, 3), "number"],
-      has("points") && ["Points", (bin) => h("div.gauge", signedBar(bin.points, most), h("strong", signed(bin.points))), "number"],
+      has("points") && ["Points", (bin) => h("div.gauge", signedBar(bin.points, most, bin.points < 0), h("strong", signed(bin.points))), "number"],
     ]);
     return h("div.inset", h("h3", columnName(column)), lines);
   };

@@ -94,7 +94,7 @@ function ownDrift(notes) {
 
 function metricCurves(job, view) {
   const names = metricNames(job.history.flatMap((entry) => SPLITS.map((split) => entry[split])));
-  if (names.length === 0) return null;
+  if (names.length === 0 || job.history.filter((entry) => SPLITS.some((split) => entry[split])).length < 2) return null;
   const shown = names.includes(view.query.metric) ? view.query.metric : names[0];
   const choose = (event) => view.replace({ metric: event.target.value });
   const options = names.map((name) => h("option", { key: name, value: name }, named(name)));

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { kindOf } from "./job.js";
 import { validationCell } from "./scores.js";
 import * as ui from "./widgets.js";
-import { count, named } from "./words.js";
+import { NONE, count, named } from "./words.js";
 
 const STATES = ["running", "queued", "awaiting_approval", "succeeded", "failed", "refused", "cancelled"];
 const KINDS = ["train", "profile", "check", "predict", "evaluate", "drift"];
@@ -66,7 +66,7 @@ function searchForm(view, placeholder, filters) {
   );
 }
 
-const madeBy = (job) => [ui.versionLink(job.model), job.model_deleted && h("small", "Deleted")];
+const madeBy = (job) => (job.model ? [ui.versionLink(job.model, `Version ${job.model.split("/")[1]}`), job.model_deleted && h("small", "Deleted")] : NONE);
 
 export const jobList = list({
   section: "jobs",
@@ -81,10 +81,10 @@ export const jobList = list({
     ["Job", (job) => [ui.link(job.name ?? job.job, ["jobs", job.job]), h("small", kindOf(job))], "lead"],
     ["State", (job) => ui.stateBadge(job.state)],
     ["Progress", ui.progress],
-    ["Parties", (job) => Object.keys(job.parties).join(", "), "words"],
+    ["Parties", (job) => [Object.keys(job.parties).join(", "), job.submitter && job.submitter !== job.lead && h("small", `for ${job.submitter}`)], "words"],
     ["Validation", (job) => validationCell(job.metrics), "number"],
-    ["Model", madeBy, "words"],
-    ["Submitted", (job) => [ui.when(job.created_at), job.submitter && h("small", `by ${job.submitter}`)], "words"],
+    ["Model", madeBy, "whole"],
+    ["Submitted", (job) => ui.when(job.created_at)],
   ],
 });
 
@@ -101,11 +101,10 @@ export const modelList = list({
   mark: (model) => model.latest.model,
   none: () => "No models yet. One appears when a training job succeeds.",
   columns: [
-    ["Model", (model) => [ui.link(model.name, ["models", model.name]), h("small", named(model.algorithm))], "lead"],
-    ["Owner", (model) => model.owner, "words"],
-    ["Aliases", (model) => ui.chips(aliasChips(model)), "words"],
-    ["Versions", (model) => count(model.version_count), "number"],
+    ["Model", (model) => [ui.link(model.name, ["models", model.name]), h("small", `${named(model.algorithm)} · owned by ${model.owner}`)], "lead"],
     ["Newest", (model) => [ui.versionLink(model.latest.model, `Version ${model.latest.version}`), h("small", ui.when(model.latest.created_at))]],
     ["Its validation", (model) => validationCell(model.latest.metrics), "number"],
+    ["Versions", (model) => count(model.version_count), "number"],
+    ["Aliases", (model) => ui.chips(aliasChips(model)), "words wide"],
   ],
 });

@@ -33,13 +33,14 @@ export const modelPage = {
 };
 
 function aliasPanel(model, standings, view) {
-  const choose = (alias) => () => setAlias(view, model, { alias, number: standings.suggested ?? "", about: (number) => standings.about(number) });
+  const offer = (alias) => (standings.suggested === model.aliases[alias] ? "" : (standings.suggested ?? ""));
+  const choose = (alias) => () => setAlias(view, model, { alias, number: offer(alias), about: (number) => standings.about(number) });
   const buttons = (alias) => {
-    const before = model.last_moves[alias]?.from;
+    const { from: before, from_deleted: gone } = model.last_moves[alias] ?? {};
     const button = (text, onClick) => h("button.small", { "aria-label": `${text}: ${alias}`, onClick }, text);
     return h(
       "div.row.end",
-      before && button(`Roll back to ${before}`, () => rollBack(view, model, alias, before)),
+      gone ? h("small", `No way back: version ${before} is deleted`) : before && button(`Roll back to ${before}`, () => rollBack(view, model, alias, before)),
       button("Move", choose(alias)),
       button("Remove", () => removeAlias(view, model, alias)),
     );
@@ -82,9 +83,9 @@ function versionPanel(model, versions, standings, view) {
     ["Validation", (each) => [validationCell(each.metrics), standings.mark(each.version)], "number"],
     ["Training", (each) => scoreCell(each.metrics.train), "number"],
     ["Rows", (each) => count(each.rows), "number"],
-    ["Aliases and tags", (each) => ui.chips(each.aliases.map(ui.aliasChip), ui.tagChips(each.tags)), "words"],
     ["Protection", (each) => cipher(each.privacy)],
     ["Registered", (each) => ui.when(each.created_at)],
+    ["Aliases and tags", (each) => ui.chips(each.aliases.map(ui.aliasChip), ui.tagChips(each.tags)), "words wide"],
   ];
   const table = ui.table("Each version", versions.items, columns, { key: (each) => each.version, cards: true, empty: "There are no further versions." });
   const button = model.version_count > 1 && h("button", { disabled: chosen.length < 2, onClick: compare }, "Compare ticked versions");

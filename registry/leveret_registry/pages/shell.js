@@ -51,10 +51,20 @@ export function shell(view, signOut) {
     h(
       "main",
       h("div", { id: "outage", role: "status" }, outage && ui.notice("warn", "", `${view.problem.message} Trying again.`)),
-      h("div.stack", { key: String(view.steps) }, view.data ? view.page.draw(view.data, view) : view.problem && !outage && nothing(view)),
+      h("div.stack", { key: String(view.steps) }, view.data ? drawn(view) : view.problem && !outage && nothing(view)),
       h("div", { id: "done", role: "status" }, view.done && h("p", view.done)),
     ),
   );
+}
+
+/** Parties write much of what is drawn. If it is not as expected, the page says so and stays live. */
+function drawn(view) {
+  try {
+    return view.page.draw(view.data, view);
+  } catch (error) {
+    reportError(error);
+    return nothing({ ...view, problem: { message: `This page cannot be drawn: ${error.message}` } });
+  }
 }
 
 function nothing({ problem, steps: [section, name], version }) {

@@ -48,10 +48,12 @@ export const versionPage = {
 
 function overview(version, view) {
   const { label, value } = headline(version.metrics);
+  const set = view.data.standings.setOf(version.version);
+  const rivals = set?.versions.length;
   return [
     ui.warnings(version.warnings),
     ui.figures([
-      [label, value, view.data.standings.mark(version.version)],
+      [label, value, rivals > 1 && set.best.includes(version.version) && ui.badge(`Best of ${rivals} on these rows`, "good")],
       ["Task", named(version.task)],
       ["Rows", count(version.rows)],
       ["Parties", Object.keys(version.parties).length],
@@ -59,8 +61,8 @@ function overview(version, view) {
     ]),
     h(
       "div.columns",
-      h("div.stack", privacyCard(version), ui.panel("Lineage", h("div.body", lineage(version)))),
-      h("div.stack", ui.panel("Metrics", metricsTable(version.metrics)), ui.panel("Download", downloads(version, view))),
+      h("div.stack", privacyCard(version), ui.panel("Download", downloads(version, view))),
+      h("div.stack", ui.panel("Metrics", metricsTable(version.metrics)), ui.panel("Lineage", h("div.body", lineage(version)))),
     ),
     version.document && h("details.panel", h("summary", "Job file"), h("pre", { tabIndex: 0 }, JSON.stringify(version.document, null, 2))),
   ];

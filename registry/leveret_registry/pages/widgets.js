@@ -1,7 +1,7 @@
 // The pieces that several pages use.
 
 import { h, present, route } from "./dom.js";
-import { NONE, count, moment, named } from "./words.js";
+import { NONE, count, day, hour, named } from "./words.js";
 
 const TONES = {
   running: "busy",
@@ -16,7 +16,7 @@ export const stateBadge = (state) => badge(state ? named(state) : "No word yet",
 export const aliasChip = (alias) => h("span.chip.busy", { key: alias }, `@${alias}`);
 export const tagChips = (tags) => Object.entries(tags).map(([key, value]) => h("span.chip", { key }, value ? `${key}: ${value}` : key));
 export const chips = (...all) => (present(all).length ? h("div.row", all) : NONE);
-export const when = (seconds) => h("time", moment(seconds));
+export const when = (seconds) => h("time", h("span", day(seconds), ","), " ", h("span", hour(seconds)));
 export const link = (text, steps, parameters) => h("a", { href: route(steps, parameters) }, text);
 export const button = (text, steps, parameters) => h("a.button", { href: route(steps, parameters) }, text);
 export const jobLink = (id) => link(h("code", id), ["jobs", id]);
@@ -44,10 +44,10 @@ export function panel(title, content, actions) {
   return h("section.panel", { key: title, "aria-label": title }, header, content);
 }
 
-/** Each of `items` is [label, value, note]. */
+/** Each of `items` is [label, value, note]. One without a value is left out. */
 export function figures(items) {
   const figure = ([label, value, note]) => h("div", { key: label }, h("dt", label), h("dd", value, note && h("small", note)));
-  return h("dl.figures", items.filter(Boolean).map(figure));
+  return h("dl.figures", items.filter((item) => item && item[1] !== NONE).map(figure));
 }
 
 /** Each of `items` is [label, value]. One without a value is left out. */
@@ -64,16 +64,21 @@ export function table(label, rows, columns, { key = (_, place) => place, empty, 
   if (rows.length === 0) return h("p.empty", empty);
   const shown = columns.filter(Boolean);
   const titles = shown.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title));
-  const cells = (row, place) => shown.map(([title, cell, kind]) => h("td", { class: kind, "data-title": cards && title }, cell(row, place)));
-  const lines = rows.map((row, place) => h("tr", { key: key(row, place) }, cells(row, place)));
+  const cell = (content, title, kind) => h("td", { class: kind, "data-title": cards && title, "data-none": content === NONE || null }, content);
+  const line = (row, place) => h("tr", { key: key(row, place) }, shown.map(([title, of, kind]) => cell(of(row, place), title, kind)));
   const scrolling = { role: "group", "aria-label": label, tabIndex: 0 };
-  return h(cards ? "div.scroll.cards" : "div.scroll", scrolling, h("table", h("thead", h("tr", titles)), h("tbody", lines)));
+  return h(cards ? "div.scroll.cards" : "div.scroll", scrolling, h("table", h("thead", h("tr", titles)), h("tbody", rows.map(line))));
 }
 
-/** The cursor is kept in the address, as `parameter`. */
+/** It follows its table. The cursor is kept in the address, as `parameter`. */
 export function pager(view, next, parameter = "cursor") {
   if (!view.query[parameter] && !next) return null;
-  const go = (text, cursor) => h("a.button", { href: view.link({ [parameter]: cursor }) }, text);
+  const toTop = (event) => {
+    const rows = event.target.parentNode.parentNode.querySelector(".scroll");
+    rows?.focus({ preventScroll: true });
+    rows?.scrollIntoView();
+  };
+  const go = (text, cursor) => h("a.button", { href: view.link({ [parameter]: cursor }), onClick: toTop }, text);
   return h("div.row.pager", view.query[parameter] && go("Newest", null), next && go("Older", next));
 }
 
@@ -91,7 +96,7 @@ export function elsewhere(title, why, line) {
 
 export function progress({ steps, total_steps: total, phase, state }) {
   const doing = state === "running" && phase ? `${named(phase)} · ` : "";
-  if (!total) return h("small", (state === "running" || state === "queued") && phase ? named(phase) : NONE);
+  if (!total) return (state === "running" || state === "queued") && phase ? h("small", named(phase)) : NONE;
   // A job that stops early is done without taking all its steps.
   const done = state === "succeeded";
   return [

@@ -63,7 +63,10 @@ export const duration = ifNumber((seconds) => {
   return minutes < 60 ? `${minutes} min ${whole % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 });
 
-const CLOCK = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
+const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium" });
+const HOUR = new Intl.DateTimeFormat("en-GB", { hour: "2-digit", minute: "2-digit", timeZoneName: "short" });
 
+export const day = ifNumber((seconds) => DAY.format(seconds * 1000));
 /** In the reader's time zone, which it names. */
-export const moment = ifNumber((seconds) => CLOCK.format(seconds * 1000));
+export const hour = ifNumber((seconds) => HOUR.format(seconds * 1000));
+export const moment = ifNumber((seconds) => `${day(seconds)}, ${hour(seconds)}`);
