@@ -54,9 +54,10 @@ def find_jobs(
     )
 
     def view(row: Any) -> dict[str, Any]:
-        found = with_history(connection, row.summary) if history else json.loads(row.summary)
-        if not history:
-            del found["history"]
+        if history:
+            return with_history(connection, row.summary)
+        found: dict[str, Any] = json.loads(row.summary)
+        del found["history"]
         return found | {"model_deleted": bool(row.model and not row.listed)}
 
     return page.of(connection, query, jobs.c.position, view)

@@ -21,6 +21,7 @@ def tab():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH.")
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    quiet.append("--js-flags=--no-turbofan --no-maglev")  # Optimising axe costs more than it saves.
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=quiet) as browser,

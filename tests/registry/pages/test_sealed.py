@@ -87,7 +87,8 @@ def test_drift_is_checked_from_the_page_and_a_wrong_dataset_is_explained(page, s
     check_access(page)
 
 
-def test_a_horizontal_model_is_evaluated_explained_reported_on_and_given_an_alias(page, space, local):
+@pytest.mark.long
+def test_a_horizontal_model_is_evaluated_on_new_rows_and_explained(page, local):
     embedded(page, local, "models/pooled/1?tab=evaluation")
     expect(page.locator("main")).to_contain_text("these figures flatter the model")
     page.get_by_text("Evaluate on other rows").click()
@@ -102,7 +103,11 @@ def test_a_horizontal_model_is_evaluated_explained_reported_on_and_given_an_alia
     page.get_by_role("link", name="Explanation").click()
     expect(panel(page, "Importance").locator(".name").first).to_have_text("d")
     expect(panel(page, "Coefficients")).to_contain_text("Intercept")
+    check_access(page)
 
+
+def test_embedded_the_user_acts_as_the_owner_and_makes_a_report(page, space, local):
+    embedded(page, local, "models/pooled/1")
     button(page, "Set an alias").click()
     page.keyboard.type("live\n")
     expect(page.locator("h1 + .chip")).to_have_text("@live")
@@ -120,6 +125,7 @@ def test_a_horizontal_model_is_evaluated_explained_reported_on_and_given_an_alia
     assert "What each party learned" in saving.value.path().read_text()
 
 
+@pytest.mark.long
 def test_a_host_sees_only_its_own_side(page, space, tmp_path):
     (tmp_path / "site.json").write_text(
         space.own_site("bureau").model_dump_json(exclude={"simulation", "policy"})

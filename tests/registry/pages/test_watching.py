@@ -79,11 +79,13 @@ def test_a_job_is_followed_live_through_an_outage_to_its_failure(page, bench):
     expect(page.locator("#outage")).to_be_empty()
 
 
-def test_a_job_is_found_among_hundreds_and_the_search_is_in_the_address(page, bench):
+@pytest.mark.long_but_first
+@pytest.mark.parametrize("jobs", [30, 300])
+def test_a_job_is_found_among_many_and_the_search_is_in_the_address(page, bench, jobs):
     others = {"bank": "guest", "outsider": "host"}
     bench.report("bank", "needle", 1, "failed", name="many_needle", algorithm=VERTICAL, parties=others)
-    for number in range(200):
-        bench.report("bank", f"hay-{number}", 1, "cancelled", name=f"many-{number}")
+    for number in range(jobs):
+        bench.report("bank", f"hay-{jobs}-{number}", 1, "cancelled", name=f"many-{number}")
     rows = page.locator("tbody tr")
     visit(page, bench, "jobs")
     page.get_by_label("Search").press_sequentially("MANY_")
@@ -105,8 +107,8 @@ def test_a_job_is_found_among_hundreds_and_the_search_is_in_the_address(page, be
 
     page.get_by_role("combobox", name="Algorithm").select_option("")
     page.get_by_role("link", name="Older").click()
-    expect(rows.first).to_contain_text("many-174")
-    bench.report("bank", "late", name="many-late")
+    expect(rows.first).to_contain_text(f"many-{jobs - 26}")
+    bench.report("bank", f"late-{jobs}", name="many-late")
     page.get_by_role("link", name="Show the newest").click()
     expect(rows.first).to_contain_text("many-late")
 
