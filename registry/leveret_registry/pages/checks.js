@@ -58,7 +58,8 @@ export function checkForm(version, view, check, { kind, title, about, verb, labe
     h("p.soft", about, isVertical(version) && " Scoring rows starts a job, which each party's policy must allow."),
     noData && ui.notice("warn", "", ["No dataset of yours is known here. Start ", h("code", "leveret ui"), " with ", h("code", "--data DIR"), "."]),
     h("div.fields", parties.map(dataset), options),
-    h("div.row", h("button.primary", { "aria-disabled": running }, verb), heldOut),
+    heldOut,
+    h("div", h("button.primary", { "aria-disabled": running }, verb)),
     h("div", { role: "status" }, running && ui.notice("busy", "At work", [check.waiting ?? "You may leave this page meanwhile.", " ", check.job && ui.link("Follow the job", ["jobs", check.job])])),
     h("div", { role: "alert" }, failure && ui.notice("bad", "That did not work", failure)),
   );

@@ -53,7 +53,7 @@ function overview(version, view) {
   return [
     ui.warnings(version.warnings),
     ui.figures([
-      [label, value, rivals > 1 && set.best.includes(version.version) && ui.badge(`Best of ${rivals} on these rows`, "good")],
+      [label, value, rivals > 1 && set.best.includes(version.version) && `best of ${rivals} on the same rows`],
       ["Task", named(version.task)],
       ["Rows", count(version.rows)],
       ["Parties", Object.keys(version.parties).length],
