@@ -13,7 +13,7 @@ from leveret_core.models.predictor import load_predictor
 from leveret_core.runtime.entry import run
 from tests.support.roles import run_roles
 
-NAMES = ["bank", "north", "south", "east"]
+NAMES = ["bank", "north", "south", "east", "west"]
 COLUMNS = ["x0", "x1", "x2", "x3"]
 
 

@@ -23,6 +23,7 @@ _LINK = {
     "Verdict": {"problem": _FAILURE},
     "Sync": {"save": True},
     "Saved": {"step": 3},
+    "Resumed": {"concluded": True},
     "Roster": {"hellos": {"bank": b"hello"}},
     "Share": {"words": _WORDS},
     "Total": {"words": _WORDS, "checkpoint_due": True},

@@ -29,8 +29,9 @@ from leveret_core.jobs.events import Progress
 from leveret_core.jobs.orders import Order, Request
 from leveret_core.learning.metrics import score
 from leveret_core.nn.build import build_network
+from leveret_core.runtime.attendance import peers_of, terms_of
 from leveret_core.runtime.checkpoints import Checkpoints, marks
-from leveret_core.runtime.context import Context, _libraries, peers_of
+from leveret_core.runtime.context import Context, _libraries
 from leveret_core.runtime.entry import run
 from leveret_core.site.file import Site
 from leveret_core.site.keys import Keys, verify_keys, write_members
@@ -71,12 +72,14 @@ def run_roles(
     checkpoint_seconds=4.0,
     tidy=False,
     submitter="test",
+    absences=(),
     **asked,
 ):
     """Call `role(ctx)` at every party of the `job` document, and return each party's `Ran`.
 
     `models` gives each party's bundle to score with or warm-start from, and `sites` each party's changes
     to its site. What `role` returns must pickle. The first `LeveretError` is raised here.
+    `absences` lists, for each attempt in turn, the hosts that it goes on without.
 
     Each party is a forked process, in which `role` may patch anything. A `tidy` role changes only its `ctx`.
     Its parties are threads, at about half the cost, unless they would share torch's random numbers.
@@ -107,11 +110,14 @@ def run_roles(
             made[name] = Site(**settings | (sites or {}).get(name, {}))
         try:
             for attempt in range(1, 20):
-                held = (set(marks(site.state_dir)) for site in made.values())
+                absent = absences[min(attempt, len(absences)) - 1] if absences else ()
+                present = {name: site for name, site in made.items() if name not in absent}
+                needed = (order.job.guest, order.job.hub) if absences else made
+                held = (set(marks(made[name].state_dir)) for name in needed)
                 resume = max(set.intersection(*held), default=None)
-                play = partial(_play, role, order, attempt, resume, models or {}, checkpoint_seconds)
+                play = partial(_play, role, order, attempt, resume, absent, models or {}, checkpoint_seconds)
                 with (
-                    (_in_threads if threads else _in_processes)(play, made, hub) as answers,
+                    (_in_threads if threads else _in_processes)(play, present, hub) as answers,
                     contextlib.suppress(Crash),
                 ):
                     return dict(map(_unless_failed, answers))
@@ -120,16 +126,17 @@ def run_roles(
             hub.close()
 
 
-def _play(role, order, attempt, resume, models, checkpoint_seconds, site, held):
+def _play(role, order, attempt, resume, absent, models, checkpoint_seconds, site, held):
     """The party's name and its `Ran` or error. `held` keeps its link until the attempt is over."""
     ran = Ran()
     try:
         members = verify_keys(site.members)
-        session = Session(order.id, attempt, order.digest, site.party, site.keys.signing_key, members)
+        terms, peers = terms_of(order, absent), peers_of(order, site.party, absent)
+        session = Session(order.id, attempt, terms, site.party, site.keys.signing_key, members)
         bus = held.enter_context(contextlib.closing(LocalBus(site.broker_url)))
-        link = held.enter_context(contextlib.closing(Link(bus, session, peers_of(order, site.party))))
+        link = held.enter_context(contextlib.closing(Link(bus, session, peers)))
         store, model = Checkpoints(site.state_dir, site.keys), copy.deepcopy(models.get(site.party))
-        ctx = Context(order, site, link, store, ran, resume, model, checkpoint_seconds)
+        ctx = Context(order, site, link, store, ran, resume, model, checkpoint_seconds, absent)
         ran.returned = role(ctx)
         ctx.flush()
         return site.party, ran

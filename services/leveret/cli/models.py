@@ -22,7 +22,7 @@ from leveret.cli.common import (
 )
 from leveret.cli.control import withdraw, withdrawn
 from leveret.cli.explanations import say_explanation
-from leveret.cli.render import say_fields, say_metrics, when
+from leveret.cli.render import say_fields, say_metrics, say_participation, when
 from leveret.cli.validation import report
 from leveret_core.errors import InputError
 
@@ -67,6 +67,8 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
 
     with workspace(home, site) as space:
         version = space.registry.version(model)
+        if periods := (space.registry.job(version["job"]) or {}).get("participation"):
+            version["lineage"]["participation"] = periods
     if as_json:
         say_json(version)
         return
@@ -83,6 +85,7 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
             **{key.replace("_", " "): value for key, value in version["privacy"].items()},
         }
     )
+    say_participation(periods)
     say_metrics(version["metrics"])
     for warning in version["warnings"]:
         tell(f"Warning: {warning}")

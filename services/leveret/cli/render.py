@@ -37,6 +37,15 @@ def say_metrics(rows: Mapping[str, Mapping[str, Any]]) -> None:
         say_table(["", *names], ([row, *map(metrics.get, names)] for row, metrics in rows.items()))
 
 
+def say_participation(periods: list[dict[str, Any]] | None) -> None:
+    if periods:
+        say("")
+        say_table(
+            ["rounds", "clients"],
+            ([f"{one['first_round']} to {one['last_round']}", ", ".join(one["clients"])] for one in periods),
+        )
+
+
 def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
     """`bins` asks for those of a profile."""
     parties = ", ".join(f"{name} ({party['role']})" for name, party in summary["parties"].items())
@@ -48,6 +57,7 @@ def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
             "waiting": summary["waiting"],
             "model": summary["model"],
             "parties": parties,
+            "absent": ", ".join(summary.get("absent") or ()),
             "rows": summary["rows"] and f"{summary['rows']:,}",
             "training": trained or None,
             "traffic": size(summary["bytes_sent"]) if summary["bytes_sent"] else None,
@@ -57,6 +67,7 @@ def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
             **_about_hosts_cells(summary),
         }
     )
+    say_participation(summary.get("participation"))
     alone = {f"{split}, guest alone": scores for split, scores in (summary.get("baseline") or {}).items()}
     alone |= {f"{split}, fallback": scores for split, scores in (summary.get("fallback") or {}).items()}
     say_metrics(

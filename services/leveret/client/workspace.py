@@ -21,6 +21,7 @@ from leveret_core.jobs.control import Command
 from leveret_core.jobs.events import FINISHED
 from leveret_core.jobs.names import is_name, new_job_id
 from leveret_core.jobs.orders import Kind, Request
+from leveret_core.jobs.summary import absent_from
 from leveret_core.plain import validate
 from leveret_core.site.file import Site, load_site
 from leveret_core.site.handed import new_name
@@ -148,7 +149,8 @@ class Workspace(ABC):
             if summary["state"] in FINISHED:
                 # The other parties' last events, with their own figures, follow the lead's by a moment.
                 ended_at = ended_at or now
-                states = {party["state"] for party in summary["parties"].values()}
+                absent = absent_from(summary)
+                states = {party["state"] for name, party in summary["parties"].items() if name not in absent}
                 if states <= {*FINISHED, None} or now - ended_at > _STRAGGLER_SECONDS:
                     return self._with_notes(summary)
             elif timeout is not None and now - started > timeout:

@@ -28,8 +28,9 @@ from leveret_core.files import is_full
 from leveret_core.jobs.events import Failure, Progress
 from leveret_core.jobs.history import History, HistoryChange
 from leveret_core.jobs.manifest import ModelCard
+from leveret_core.runtime.attendance import peers_of, terms_of
 from leveret_core.runtime.checkpoints import Mark
-from leveret_core.runtime.context import Context, peers_of
+from leveret_core.runtime.context import Context, Outcome
 from leveret_core.runtime.entry import run
 from leveret_core.site import gate
 from leveret_core.site.file import Compute, Site
@@ -143,12 +144,14 @@ def _attempt(assignment: Assignment, worker: _Worker) -> ModelCard | None:
     gate.admit(site, order)
     registry = RegistryClient(site.registry_url, site.registry_token, site.ca_file)
     members = verify_keys(site.members)
-    session = Session(order.id, assignment.attempt, order.digest, party, site.keys.signing_key, members)
+    absent, terms = assignment.absent, terms_of(order, assignment.absent)
+    session = Session(order.id, assignment.attempt, terms, party, site.keys.signing_key, members)
     if order.kind == "serve":
         Answering(order, own_bundle(order, site, registry), lambda: assignment.site, worker.tell).run(session)
         return None
     bus = connect(site.broker_url, site.ca_file)
-    link = worker.link = Link(bus, session, peers_of(order, party), max(patience, _LINK_PATIENCE_SECONDS))
+    peers = peers_of(order, party, absent)
+    link = worker.link = Link(bus, session, peers, max(patience, _LINK_PATIENCE_SECONDS))
 
     def waiting(error: UnreachableError) -> None:
         worker.tell(reports.Waiting(trouble=error.message))
@@ -160,16 +163,15 @@ def _attempt(assignment: Assignment, worker: _Worker) -> ModelCard | None:
     checkpoints = SiteCheckpoints(Journal(site.state_dir).folder(order.id), site.keys)
     room = checkpoints.room = Room(party, patience, worker.tell)
     resume = Mark(*assignment.resume) if assignment.resume else None
-    ctx = Context(order, site, link, checkpoints, worker, resume, model)
-    if ctx.result is None:
+    ctx = Context(order, site, link, checkpoints, worker, resume, model, absent=absent)
+    if not ctx.is_concluded():
         try:
             ctx.conclude(uploads(run(ctx), ctx, site))
         except OSError as error:
             if is_full(error):
                 raise room.after_failed_write(site.state_dir) from None
             raise
-    result = ctx.result
-    assert result is not None
+    result = ctx.result or uploads(Outcome(), ctx, site)  # A host that missed the end has nothing to store.
     ctx.report(phase="storing")
     if result["part"] is not None:
         patiently(lambda: registry.put_part(order.id, result["part"]), patience, waiting)

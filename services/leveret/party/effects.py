@@ -70,7 +70,9 @@ class Effects:
             case actions.Preload():
                 fork_servers().start_for(action.algorithm)
             case actions.StartProcess():
-                process = JobProcess(action.order, resources.site, action.attempt, action.resume, resources)
+                process = JobProcess(
+                    action.order, resources.site, action.attempt, action.resume, resources, action.absent
+                )
                 self._processes[job] = process
                 resources.metrics.attempts.inc()
                 log.info("Started attempt %d.", action.attempt, extra={"job": job})

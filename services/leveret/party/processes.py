@@ -33,6 +33,7 @@ class Assignment(BaseModel):
     site: Site
     attempt: int
     resume: tuple[int, int] | None = None
+    absent: tuple[str, ...] = ()
     import_path: list[str]
     working_dir: str
 
@@ -41,7 +42,13 @@ class JobProcess:
     """A thread fills `reports` and wakes the worker. Once it has set `exited`, it adds no more."""
 
     def __init__(
-        self, order: Order, site: Site, attempt: int, resume: tuple[int, int] | None, resources: Resources
+        self,
+        order: Order,
+        site: Site,
+        attempt: int,
+        resume: tuple[int, int] | None,
+        resources: Resources,
+        absent: tuple[str, ...] = (),
     ) -> None:
         self.reports: deque[Report] = deque()
         self.pid: int | None = None
@@ -54,6 +61,7 @@ class JobProcess:
             site=site,
             attempt=attempt,
             resume=resume,
+            absent=absent,
             import_path=sys.path,
             working_dir=os.getcwd(),
         )

@@ -77,6 +77,11 @@ def _purpose(material: Material) -> Iterator[Block]:
             *((f"SHA-256, {part['party']}", part["sha256"]) for part in found["parts"]),
         ]
     )
+    periods = [
+        {"rounds": f"{one['first_round']} to {one['last_round']}", "clients": ", ".join(one["clients"])}
+        for one in manifest.participation or ()
+    ]
+    yield filled("Who took part", periods)
     moves = [
         {
             "alias": move["alias"],
@@ -104,6 +109,8 @@ def _data(material: Material) -> Iterator[Block]:
             line |= {"ids": f"{kept.ids:,}", "shared": f"{kept.shared:,} ({kept.shared / kept.ids:.0%})"}
         lines.append(line)
     whose = "that all parties share" if job.vertical else "of all parties together"
+    if material.summary.get("absent"):
+        whose = "of the parties that were present at the end"
     held = f" It held {job.validation_fraction:.0%} of the ids out." * bool(job.validation_fraction)
     yield f"It was trained on {rows:,} rows {whose}.{held} Each dataset's fingerprint follows its name."
     yield filled("", lines)

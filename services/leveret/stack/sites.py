@@ -48,6 +48,8 @@ policy:
   label_protections: [decoy]
   # The most epsilon that all jobs together may spend on one dataset's labels. See `leveret datasets ledger`.
   epsilon_budget: null
+  # The fewest clients in a horizontal job's sums. Of two, each learns the other's values.
+  min_clients: 2
   # Answering a guest's online scoring requests with this site's part of a model.
   allow_serving: {serving}
   # Reasons. As host, naming in code the columns that raised a row's score. As guest, asking a host for

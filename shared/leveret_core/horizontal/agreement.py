@@ -17,6 +17,7 @@ from leveret_core.errors import InputError
 from leveret_core.horizontal.conventions import ByClient, check_kind, common_classes, common_styles, told
 from leveret_core.horizontal.job import HorizontalJob
 from leveret_core.horizontal.row_keys import row_keys
+from leveret_core.horizontal.set_aside import counted
 from leveret_core.horizontal.team import Team
 from leveret_core.models.reading import read_dataset
 from leveret_core.runtime.context import Context
@@ -36,6 +37,11 @@ class AgreedRows:
         if self.classes is None:
             return regression_targets(dataset.labels)
         return encode_labels(dataset.labels, self.classes)
+
+    def terms(self, warm_start: bool) -> dict[str, Any]:
+        """What holds for the rest of the job, whoever comes or goes. A warm start agrees on no styles."""
+        styles = {} if warm_start else {name: one.model_dump() for name, one in self.train.styles.items()}
+        return {"kinds": self.kinds, "classes": self.classes, "styles": styles}
 
 
 def load_own(ctx: Context, job: HorizontalJob, classifies: bool, impute: Impute) -> Dataset:
@@ -61,7 +67,15 @@ def load_own(ctx: Context, job: HorizontalJob, classifies: bool, impute: Impute)
     return dataset
 
 
-def agree_on_rows(ctx: Context, job: HorizontalJob, team: Team, own: Dataset, classifies: bool) -> AgreedRows:
+def agree_on_rows(
+    ctx: Context,
+    job: HorizontalJob,
+    team: Team,
+    own: Dataset,
+    classifies: bool,
+    terms: dict[str, Any] | None = None,
+) -> AgreedRows:
+    """`terms` are those of an earlier attempt, which may have had other clients."""
     assert own.labels is not None
     notes = team.exchange(
         {
@@ -76,7 +90,10 @@ def agree_on_rows(ctx: Context, job: HorizontalJob, team: Team, own: Dataset, cl
         kinds: dict[str, Kind] = {
             name: next((one.kind for one in held[name].values()), "number") for name in held
         }
-        classes = _common_classes(ctx, notes) if classifies else None
+        if terms:
+            kinds, classes = terms["kinds"], terms["classes"]
+        else:
+            classes = _common_classes(ctx, notes) if classifies else None
         train = _renamed(own, kinds)
         if train.numbered and train.frame is not None:
             train = _keyed(job, train, AgreedRows(train, train, kinds, classes).targets(train))
@@ -99,7 +116,10 @@ def agree_on_rows(ctx: Context, job: HorizontalJob, team: Team, own: Dataset, cl
         )
     if ctx.model:
         return agreed
-    styles = common_styles(team, agreed.train, held, ctx.warn)
+    if terms:
+        styles = {name: Style.model_validate(style) for name, style in terms["styles"].items()}
+    else:
+        styles = common_styles(team, counted(ctx, agreed.train), held, ctx.warn)
     return replace(agreed, train=replace(agreed.train, styles=styles))
 
 
@@ -134,7 +154,7 @@ def _common_columns(
         client: {column_key(name): style for name, style in note["columns"].items()}
         for client, note in notes.items()
     }
-    for other in job.hosts if party == job.guest else [job.guest]:
+    for other in notes if party == job.guest else [job.guest]:
         if missing := [name for name in notes[other]["columns"] if column_key(name) not in held[party]]:
             problem = (
                 f"{party} lacks columns that {other} has: {', '.join(map(repr, missing[:20]))}. Add them, or "

@@ -43,8 +43,14 @@ class HorizontalAlgorithm(Algorithm):
 
     def learned(self, privacy: Privacy, parties: Mapping[str, Role]) -> dict[Role, str]:
         client = "The model, and the sums over all parties from which it was made."
-        if sum(role != "arbiter" for role in parties.values()) == 2:
+        if (privacy.min_clients or sum(role != "arbiter" for role in parties.values())) == 2:
             client += " With two parties, each can subtract its own share and see the other's."
+        if privacy.min_clients:
+            client += (
+                " If a party missed some rounds, sums with and without it give an estimate of its own, such "
+                "as its number of rows, their averages and its update. The estimate is not exact, because "
+                "the others then set aside some of their rows in secret."
+            )
         arbiter = (
             "Sums over all parties, and so the model. Each party's own values reached it only under masks."
         )

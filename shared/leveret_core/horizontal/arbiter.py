@@ -28,8 +28,12 @@ def serve(ctx: Context) -> None:
                 return
 
 
+def _hosts(ctx: Context) -> list[str]:
+    return ctx.job.holders(ctx.absent)[1:]
+
+
 def _add_up(ctx: Context, total: Share) -> None:
-    for host in ctx.job.hosts:
+    for host in _hosts(ctx):
         words = ctx.link.receive(host, Share).words
         if (words.dtype, words.shape) != (total.words.dtype, total.words.shape):
             problem = f"{host}'s share has another size than the guest's. Check that both run one release."
@@ -42,7 +46,7 @@ def _add_up(ctx: Context, total: Share) -> None:
 def _relay(ctx: Context, lead: Note) -> None:
     boxes = {ctx.job.guest: lead.box}
     if lead.from_all:
-        boxes |= {host: ctx.link.receive(host, Note).box for host in ctx.job.hosts}
+        boxes |= {host: ctx.link.receive(host, Note).box for host in _hosts(ctx)}
     for client in ctx.peers:
         if others := {sender: box for sender, box in boxes.items() if sender != client}:
             ctx.link.send(client, Relayed(boxes=others))

@@ -21,8 +21,10 @@ from leveret_core.horizontal.estimate import estimate
 from leveret_core.horizontal.fitting import Fit, diverged
 from leveret_core.horizontal.job import HorizontalJob
 from leveret_core.horizontal.learner import Learner, Part, Problem, Tensors
+from leveret_core.horizontal.participation import about_absences, resumed_together
 from leveret_core.horizontal.reference import reference_of
 from leveret_core.horizontal.scores import METRICS, Scores, pooled_scores
+from leveret_core.horizontal.set_aside import counted
 from leveret_core.horizontal.statistics import fit_preprocessor
 from leveret_core.horizontal.team import Team
 from leveret_core.jobs.manifest import Task
@@ -84,17 +86,18 @@ class Client:
         ctx.report(phase="loading")
         self._recipe, own = ctx.agree(prepare)
         self.team = Team(ctx)
-        self._rows = agree_on_rows(ctx, job, self.team, own, self._recipe.classifies)
+        self._resumed = resumed_together(ctx, self.team)
+        terms = self._resumed.get("terms")
+        self._rows = agree_on_rows(ctx, job, self.team, own, self._recipe.classifies, terms)
         classes = self._rows.classes
         self._task: Task = "regression" if classes is None else "binary" if len(classes) == 2 else "multi"
         self._positive, self._watched = self.team.agree(self._settings_for_the_task)
         self._threshold = job.params.predict_param.threshold
         self._fold_count = job.params.cv_param.n_splits if job.params.cv_param.need_cv else 0
-        self._resumed = ctx.resumed or {}
         self._folds: list[dict[str, Any]] = self._resumed.get("folds", [])
         self._steps: int = self._resumed.get("steps", 0)
-        ctx.report(rows=self.team.count(len(self._rows.train))[0])
-        if len(job.clients) == 2:
+        ctx.report(rows=self.team.count(len(counted(ctx, self._rows.train)))[0])
+        if len(self.team.clients) == 2:
             ctx.warn(TWO_CLIENTS)
 
     def check(self) -> None:
@@ -115,9 +118,13 @@ class Client:
                 reference = reference_of(learner.problem, labels, outputs, metrics).model_dump()
             tensors, details = learner.tensors(), learner.details()
         self._confirm(tensors)
+        if course.periods:
+            kept = course.best_epoch or len(course.history)
+            self._ctx.warn(*about_absences(self._ctx, course.periods, kept, self._folds))
         shown = {
             "converged": course.converged,
             "best_epoch": course.best_epoch,
+            "participation": course.periods or None,
             "feature_importance": details.get("feature_importance"),
         }
         self._ctx.report(details={key: value for key, value in shown.items() if value is not None})
@@ -132,6 +139,7 @@ class Client:
             metrics=metrics,
             details=details,
             reference=reference,
+            participation=course.periods or None,
         )
         return Bundle(manifest, tensors)
 
@@ -152,33 +160,43 @@ class Client:
                 held = learner.problem.fold
                 if not held.pooled:
                     raise InputError("too_few_rows", "A fold has no rows. Lower 'cv_param.n_splits'.")
-                self._fit(learner, f"fold {fold + 1} of {self._fold_count}")
-                self._folds.append(
-                    {"fold": fold + 1, "rows": held.pooled, "metrics": self._score(learner, held)}
-                )
+                periods = self._fit(learner, f"fold {fold + 1} of {self._fold_count}").course.periods
+                found = {"fold": fold + 1, "rows": held.pooled, "metrics": self._score(learner, held)}
+                self._folds.append(found | ({"participation": periods} if periods else {}))
         self._ctx.report(details={"cv": summarise_folds(self._folds)})
 
     @contextmanager
     def _learner(self, left_out: NDArray[np.bool_] | None = None) -> Iterator[Learner]:
         """Preprocessing is fitted on the rows that are trained on, so a fold's scores are honest."""
-        agreed, recipe = self._rows, self._recipe
+        ctx, agreed, recipe = self._ctx, self._rows, self._recipe
         rows = agreed.train if left_out is None else agreed.train.take(~left_out)
-        datasets = (rows, agreed.validate, agreed.train.take([] if left_out is None else left_out))
+        held = agreed.train.take([] if left_out is None else left_out)
+        datasets = [counted(ctx, dataset) for dataset in (rows, agreed.validate, held)]
         counts = self.team.count(*map(len, datasets))
         train, validate, fold = map(Part, datasets, map(agreed.targets, datasets), counts)
         if not train.pooled:
             raise InputError("too_few_rows", "No rows are left to train on. Hold fewer out for validation.")
         if self._job.params.validation.early_stopping_rounds and not validate.pooled:
-            raise InputError("too_few_rows", "Early stopping has no rows to validate on. Hold more out.")
-        preprocessor = self._preprocessor(rows)
-        if left_out is None:
-            warn_of_training(
-                self._ctx, self.team, preprocessor, rows, agreed.validate if validate.pooled else None
-            )
+            if not ctx.absent:
+                raise InputError("too_few_rows", "Early stopping has no rows to validate on. Hold more out.")
+            ctx.warn(f"Early stopping had no rows to validate on without {', '.join(ctx.absent)}.")
+        rows, settled = train.dataset, self._resumed.pop("settled", {})
+        if settled:
+            preprocessor = Preprocessor.model_validate(settled["preprocessor"])
+        else:
+            preprocessor = self._preprocessor(rows)
+            settled["preprocessor"] = preprocessor.model_dump()
+            if left_out is None:
+                warn_of_training(
+                    ctx, self.team, preprocessor, rows, validate.dataset if validate.pooled else None
+                )
         class_count = len(agreed.classes) if agreed.classes else None
         weights = training_weights(self._job, self.team, rows, train.targets, agreed.classes)
         problem = Problem(
-            self._ctx, self.team, train, validate, fold, preprocessor, class_count, self._positive, weights
+            *(ctx, self.team, train, validate, fold, preprocessor, class_count, self._positive, weights),
+            handed=self._resumed.pop("model", None),
+            rounds_done=len(self._resumed["fit"]["course"]["history"]) if "fit" in self._resumed else 0,
+            settled=settled,
         )
         try:
             with closing(recipe.learner(problem)) as learner:
@@ -199,7 +217,11 @@ class Client:
 
     def _fit(self, learner: Learner, phase: str) -> Fit:
         def job_state(fit_state: dict[str, Any]) -> dict[str, Any]:
-            return {"folds": self._folds, "steps": self._steps, "fit": fit_state}
+            state = {"folds": self._folds, "steps": self._steps, "fit": fit_state}
+            if self._ctx.order.quorum and self.team.leads:
+                terms = self._rows.terms(warm_start=bool(self._ctx.model))
+                state |= {"terms": terms, "settled": learner.problem.settled, "model": learner.tensors()}
+            return state
 
         fit = Fit(learner, self._job.params.validation, self._watched, self._score, job_state, self._steps)
         if resumed := self._resumed.pop("fit", None):

@@ -8,6 +8,7 @@ from typing import Any
 
 from leveret_core.errors import InputError
 from leveret_core.horizontal.learner import Learner, Part, Round, Tensors
+from leveret_core.horizontal.participation import Period, with_round
 from leveret_core.horizontal.scores import Scores
 from leveret_core.jobs.params import CallbackParam
 from leveret_core.learning.fixed import OutOfRange
@@ -25,6 +26,8 @@ class Course:
     validation_owed: bool = False
     best_epoch: int | None = None
     best: Tensors | None = None
+    periods: list[Period] = field(default_factory=list)
+    """Only under `min_clients`."""
 
 
 def diverged(party: str, epoch: int) -> InputError:
@@ -54,8 +57,17 @@ class Fit:
         self.course = Course()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.course = Course(**{name: state["course"][name] for name in vars(self.course)})
-        self._learner.restore(state["learner"])
+        """Losses and scores over other clients' rows cannot be compared, so stopping starts afresh."""
+        saved = state["course"]
+        self.course = course = Course(**{name: saved[name] for name in vars(self.course) if name in saved})
+        if "learner" in state:
+            self._learner.restore(state["learner"])
+        if (
+            course.periods
+            and course.periods[-1]["clients"] != self._learner.team.clients
+            and not course.stopped
+        ):
+            course.shared_loss = course.best_epoch = course.best = None
 
     @property
     def steps(self) -> int:
@@ -63,24 +75,31 @@ class Fit:
 
     def run(self) -> None:
         """Leaves the learner with its last model or, with early stopping, its best."""
-        course, learner = self.course, self._learner
+        course, learner, quorum = self.course, self._learner, self._ctx.order.quorum
+        unsaved = bool(quorum)
         with self._ctx.training:
             while not course.stopped:
                 index = len(course.history)
                 try:
-                    self._record(index, learner.advance(index, self._pause))
+                    self._record(index, done := learner.advance(index, self._pause))
                 except OutOfRange:
                     raise diverged(self._ctx.party, index + 1) from None
                 self._ctx.report(steps=self.steps, loss=course.history[-1]["loss"], history=[*course.history])
+                if quorum:
+                    self._ctx.report(details={"participation": course.periods})
+                    if not done.shared:
+                        continue  # Other clients can go on only from a model that all share.
                 # Every round ends with a sum, that of its loss if no other.
-                if (asked := self._validation.saves(index)) or learner.team.checkpoint_due:
+                if (asked := unsaved or self._validation.saves(index)) or learner.team.checkpoint_due:
                     learner.team.checkpoint(self._state, now=asked)
+                    unsaved = False
         if course.best is not None:
             learner.load(course.best)
 
     def _pause(self, done: float) -> None:
         self._ctx.report(steps=self.steps + int(done * self._learner.steps_per_round))
-        self._learner.team.checkpoint(self._state)
+        if not self._ctx.order.quorum:
+            self._learner.team.checkpoint(self._state)
 
     def _state(self) -> dict[str, Any]:
         return self._outer({"course": vars(self.course), "learner": self._learner.state()})
@@ -90,6 +109,8 @@ class Fit:
         course, learner = self.course, self._learner
         entry: dict[str, Any] = {"epoch": index + 1, "loss": done.loss}
         course.history.append(entry)
+        if self._ctx.order.quorum:
+            course.periods = with_round(course.periods, index + 1, learner.team.clients)
         course.validation_owed |= self._validation.due(index)
         if done.shared:
             course.converged = done.converged or self._loss_has_settled(done.loss)
@@ -100,7 +121,8 @@ class Fit:
                 course.validation_owed = False
                 entry |= {name: self._score(learner, part) for name, part in learner.problem.reported.items()}
                 if patience:
-                    best, waited = standing(course.history, self._watched)
+                    since = course.periods[-1]["first_round"] - 1 if course.periods else 0
+                    best, waited = standing(course.history[since:], self._watched)
                     course.stopped |= waited >= patience
                     if best is entry:
                         course.best_epoch, course.best = index + 1, learner.tensors()

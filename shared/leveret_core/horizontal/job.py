@@ -4,17 +4,35 @@ from __future__ import annotations
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from leveret_core.jobs.base import Job, Party, Protections, Role
+from leveret_core.jobs.base import Job, Party, Protections, Quorum, Role
 from leveret_core.jobs.names import ARBITER
-from leveret_core.jobs.params import CommonParams
+from leveret_core.jobs.params import CommonParams, Idle
+
+_GRACE_SECONDS = 30.0
+
+
+class HorizontalParams(CommonParams):
+    min_clients: int | None = Field(
+        None,
+        ge=2,
+        description="Go on without silent hosts while this many clients remain, the guest included.",
+    )
+    grace_seconds: float | None = Field(
+        None, ge=5, description="How long a host may be silent first. By default 30, or half the deadline."
+    )
+
+    def idle(self) -> Idle:
+        yield from super().idle()
+        if self.min_clients is None:
+            yield "there is no 'min_clients'", "grace_seconds"
 
 
 class HorizontalJob(Job):
     """Clients (the guest and the hosts) hold the same columns about different rows."""
 
-    params: CommonParams
+    params: HorizontalParams
 
     @model_validator(mode="after")
     def _parties_fit_their_roles(self) -> Self:
@@ -30,9 +48,22 @@ class HorizontalJob(Job):
         self._check_validation(self.params.validation, named)
         return self
 
+    @model_validator(mode="after")
+    def _quorum_can_be_met(self) -> Self:
+        if (self.params.min_clients or 0) > len(self.clients):
+            raise ValueError(f"'min_clients' is more than the job's {len(self.clients)} clients")
+        if (self.params.grace_seconds or 0) >= self.deadline_seconds:
+            raise ValueError("'grace_seconds' must be less than 'deadline_seconds'")
+        return self
+
+    @property
+    def quorum(self) -> Quorum | None:
+        grace = self.params.grace_seconds or min(_GRACE_SECONDS, self.deadline_seconds / 2)
+        return Quorum(self.params.min_clients, grace) if self.params.min_clients else None
+
     @property
     def clients(self) -> list[str]:
-        return [self.guest, *self.hosts]
+        return self.holders()
 
     def holder(self, party: str) -> Party:
         """A host that names no label, features or weight has the guest's."""
@@ -49,4 +80,4 @@ class HorizontalJob(Job):
         return {**super().roles, self.hub: "arbiter"}
 
     def protections(self) -> Protections:
-        return Protections(encryption="masks")
+        return Protections(encryption="masks", fewest_clients=self.params.min_clients or len(self.clients))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -44,6 +44,16 @@ class Problem:
     positive_index: int | None
     weights: Floats | None
     """Of the training rows, from `weight` and `class_weight`. All clients have them, or none does."""
+    handed: Tensors | None = None
+    """Under `min_clients`, the model of the checkpoint that the fit goes on from, after `rounds_done`."""
+    rounds_done: int = 0
+    settled: dict[str, Any] = field(default_factory=dict)
+    """What is found once from the pooled rows, and then holds for the fit whoever comes or goes."""
+
+    @property
+    def start(self) -> Tensors | None:
+        """The model to go on from, if there is one."""
+        return self.handed or (self.ctx.model.tensors if self.ctx.model else None)
 
     def shares(self) -> Shares:
         """This is collective."""

@@ -32,7 +32,7 @@ class Team(Pool):
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._guest = ctx.job.guest
-        self.clients = [self._guest, *ctx.job.hosts]
+        self.clients = ctx.job.holders(ctx.absent)
         self.leads = ctx.party == self._guest
         self.checkpoint_due = False
         """What the arbiter said with the last sum. Right after one, it spares an offer's trip."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Any, Literal, Self
@@ -66,6 +67,16 @@ class Protections:
     out_dim: int | None = None
     decoy_rate: float | None = None
     """The share of a host's cells that are decoys, where the guest could otherwise work them all out."""
+    fewest_clients: int | None = None
+    """The fewest whose values a masked sum may hold."""
+
+
+@dataclass(frozen=True)
+class Quorum:
+    """A job's terms for going on without hosts that stay silent."""
+
+    min_clients: int
+    grace_seconds: float
 
 
 class Job(Settings):
@@ -136,6 +147,10 @@ class Job(Settings):
     def hosts(self) -> list[str]:
         return self.named("host")
 
+    def holders(self, absent: Collection[str] = ()) -> list[str]:
+        """The parties with data, the guest first, but for those that are `absent`."""
+        return [name for name in (self.guest, *self.hosts) if name not in absent]
+
     def holder_like(self, party: str) -> Party:
         """`party` if it has data in this job, and otherwise the guest."""
         return self.parties[party if party in self.hosts else self.guest]
@@ -178,6 +193,11 @@ class Job(Settings):
     def seed(self) -> int:
         """The job's public seed."""
         raise NotImplementedError
+
+    @property
+    def quorum(self) -> Quorum | None:
+        """None if the job needs all of its parties."""
+        return None
 
     def protections(self) -> Protections:
         raise NotImplementedError

@@ -36,6 +36,8 @@ class Directive(Record, Named, wire_name="Directive"):
     attempt: int = Field(0, ge=0, lt=2**31)
     running: bool = False
     resume: tuple[int, int] | None = None
+    absent: list[PartyName] = []
+    """The hosts that the attempt goes on without."""
     ending: Ending | None = None
 
 

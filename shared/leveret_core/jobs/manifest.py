@@ -40,6 +40,8 @@ class Manifest(Record):
     """What only this algorithm needs, such as its networks with every size filled in."""
     reference: dict[str, Any] | None = Field(None, exclude_if=lambda given: given is None)
     """The training rows' distributions, for drift and reports. The first release kept none."""
+    participation: list[dict[str, Any]] | None = Field(None, exclude_if=lambda given: given is None)
+    """Under `min_clients`: each run of rounds, with the clients that took part in it."""
 
 
 class Privacy(Record):
@@ -51,6 +53,7 @@ class Privacy(Record):
     decoy_rate: float | None = Field(None, exclude_if=lambda given: given is None)
     feature_leak_r2: float | None = Field(None, exclude_if=lambda given: given is None)
     """That of the host whose decoys hide the least."""
+    min_clients: int | None = Field(None, exclude_if=lambda given: given is None)
 
 
 class ModelCard(Record):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from leveret_core import limits
-from leveret_core.jobs.base import Job
+from leveret_core.jobs.base import Job, Quorum
 from leveret_core.jobs.names import DatasetName, Name, PartyName
 from leveret_core.jobs.parse import parse_job
 from leveret_core.plain import Settings
@@ -81,6 +81,11 @@ class Order(Settings):
         if self.scores:
             return self.request.model
         return None if self.kind == "profile" else self.job.warm_start
+
+    @property
+    def quorum(self) -> Quorum | None:
+        """Only training goes on without a client. A check or a profile is about all of them."""
+        return self.job.quorum if self.kind == "train" else None
 
     @cached_property
     def job(self) -> Job:

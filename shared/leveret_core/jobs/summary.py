@@ -18,15 +18,16 @@ def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> d
     """`events` holds at least one event, by party. `model` is the version that the job registered, if any."""
     lead = events.get(facts.lead)
     speaker = lead or next(iter(events.values()))
+    progress = lead.progress if lead else Progress()
     if lead is None or lead.state not in FINISHED:
         # A lead that is gone cannot say so. The parties that gave up on it can.
-        speaker = next((each for each in events.values() if each.state in ("failed", "cancelled")), speaker)
+        needed = (each for name, each in events.items() if name not in absent_from(progress.details))
+        speaker = next((each for each in needed if each.state in ("failed", "cancelled")), speaker)
     if model and speaker.state in FINISHED:
         # The version is the job's result, even if its parties gave up before they heard of it.
         speaker = speaker.model_copy(update={"state": "succeeded", "error": None})
     elif speaker.registered:
         speaker = speaker.model_copy(update={"state": "failed", "error": _VERSION_LOST})
-    progress = lead.progress if lead else Progress()
     return {
         **progress.details,
         "job": speaker.job,
@@ -46,6 +47,12 @@ def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> d
         "error": speaker.error and speaker.error.model_dump(),
         "parties": {name: {"role": role, **_view(events.get(name))} for name, role in facts.parties.items()},
     }
+
+
+def absent_from(summary: Mapping[str, Any]) -> list[str]:
+    """The hosts that the job goes on without, or ended without."""
+    absent = summary.get("absent")
+    return absent if isinstance(absent, list) else []
 
 
 def _waiting(speaker: Event, events: Mapping[str, Event]) -> str | None:

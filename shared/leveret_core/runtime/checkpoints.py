@@ -48,6 +48,9 @@ class Checkpoints:
             )
         return content
 
+    def held(self) -> list[Mark]:
+        return marks(self._folder)
+
     def keep_only(self, mark: Mark | None) -> None:
         for other in marks(self._folder):
             if other != mark:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -16,8 +16,9 @@ from leveret_core.jobs.manifest import Manifest
 from leveret_core.jobs.orders import Order
 from leveret_core.jobs.profile import Profile
 from leveret_core.models.bundle import Bundle
+from leveret_core.runtime.attendance import peers_of
 from leveret_core.runtime.checkpoints import FORMAT_VERSION, Checkpoints, Mark
-from leveret_core.runtime.messages import Roster, Saved, Sync, Verdict
+from leveret_core.runtime.messages import Resumed, Roster, Saved, Sync, Verdict
 from leveret_core.runtime.randomness import Randomness
 from leveret_core.runtime.releases import Releases
 from leveret_core.runtime.stopwatch import Stopwatch
@@ -68,12 +69,15 @@ class Context:
         resume: Mark | None = None,
         model: Bundle | None = None,
         checkpoint_seconds: float = CHECKPOINT_SECONDS,
+        absent: Sequence[str] = (),
     ) -> None:
         self.order, self.job, self.link = order, order.job, link
         self.party, self.policy, self.compute = site.party, site.policy, site.compute
         self.role = self.job.roles[self.party]
         self.hub = self.job.hub
-        self.peers = peers_of(order, self.party)
+        self.absent = list(absent)
+        """The hosts that this attempt goes on without."""
+        self.peers = peers_of(order, self.party, absent)
         self.random = Randomness(site, self.job, trial=order.kind == "check")
         self.releases = Releases(site, order, self.random.lasting_key)
         self.scratch = site.state_dir
@@ -82,7 +86,7 @@ class Context:
         """This party's bundle of the version that is scored with, or warm-started from."""
         self._site, self._checkpoints, self._sink = site, checkpoints, sink
         self._checkpoint_seconds = checkpoint_seconds
-        saved = checkpoints.load(resume) if resume else {}
+        saved = self._load(resume) if resume else {}
         self.began_with: int = saved.get("version", FORMAT_VERSION)
         """The format of the job's first checkpoint. It goes on by the rules of that release."""
         self.resumed: dict[str, Any] | None = saved.get("state")
@@ -175,7 +179,7 @@ class Context:
             self.link.send(self.peers, roster)
             return {}
         hellos = self.link.receive(self.hub, Roster).hellos
-        others = [name for name in self.job.roles if name not in (self.hub, self.party)]
+        others = [name for name in self.job.roles if name not in (self.hub, self.party, *self.absent)]
         return {name: self.link.handshake.secret(name, hellos.get(name, b""), "masks") for name in others}
 
     @property
@@ -210,6 +214,15 @@ class Context:
             self.link.send(self.peers, Saved(step=mark.step))
         self.result = result
 
+    def is_concluded(self) -> bool:
+        """Whether an earlier attempt came as far as `conclude`. The hub tells a host that missed it."""
+        if not self.order.quorum:
+            return self.result is not None
+        if self.party != self.hub:
+            return self.link.receive(self.hub, Resumed).concluded
+        self.link.send(self.peers, Resumed(concluded=self.result is not None))
+        return self.result is not None
+
     def manifest(self, **fields: Any) -> Manifest:
         """A manifest with everything filled in that does not depend on the algorithm."""
         return Manifest(
@@ -222,6 +235,12 @@ class Context:
             libraries=_libraries(),
             **fields,
         )
+
+    def _load(self, mark: Mark) -> dict[str, Any]:
+        """A host that missed the checkpoint has only its own progress, from the last that it holds."""
+        if not (self.order.quorum and self.role == "host") or mark in (held := self._checkpoints.held()):
+            return self._checkpoints.load(mark)
+        return {"progress": self._checkpoints.load(held[-1])["progress"]} if held else {}
 
     def _save(self, content: dict[str, Any]) -> Mark:
         if self.order.model:
@@ -241,12 +260,6 @@ class Context:
                     )
         self._confirmed, self._saved_at = mark, time.monotonic()
         return mark
-
-
-def peers_of(order: Order, party: str) -> list[str]:
-    """The parties to which `party` has a link, in the job's order."""
-    hub = order.job.hub
-    return [name for name in order.job.roles if name != hub] if party == hub else [hub]
 
 
 @cache

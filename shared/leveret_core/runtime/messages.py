@@ -24,6 +24,12 @@ class Saved(Message, wire_name="Saved"):
     step: int
 
 
+class Resumed(Message, wire_name="Resumed"):
+    """The receiver learns whether the attempt goes on from the job's final checkpoint."""
+
+    concluded: bool
+
+
 class Roster(Message, wire_name="Roster"):
     """The receiver learns the other parties' signed ephemeral public keys."""
 

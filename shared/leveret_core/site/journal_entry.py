@@ -28,6 +28,8 @@ class Entry(Record):
     has_slot: bool = False
     attempt: int = 0
     resume: tuple[int, int] | None = None
+    absent: tuple[str, ...] = ()
+    """At the lead: the hosts that the job goes on without, until they are back."""
     stalls: int = 0
     """Attempts in a row that started from `resume`."""
     crashes: int = 0

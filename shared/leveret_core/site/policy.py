@@ -40,6 +40,7 @@ class Policy(Settings):
     profiles_a_day: int = Field(20, ge=0)
     profile_decoy_rate: float = Field(0.0, ge=0, lt=1)
     min_intersection: int = Field(1, ge=1)
+    min_clients: int = Field(2, ge=2)
     max_out_dim: int | None = Field(None, ge=1)
     scorers: list[str] = EVERYONE
     max_scored_rows: int | None = Field(None, ge=0)
@@ -82,6 +83,8 @@ class Policy(Settings):
             yield refusal(party, "min_key_length", f"needs keys of {self.min_key_length} bits or more")
         if job.roles[party] == "host" and self.max_out_dim and (protections.out_dim or 0) > self.max_out_dim:
             yield refusal(party, "max_out_dim", f"allows an out_dim of at most {self.max_out_dim}")
+        if party in job.parties and job.parties[party].dataset:
+            yield from self._sum_refusals(party, protections.fewest_clients)
         if order.kind == "profile" and not self.profiles_a_day:
             yield refusal(party, "profiles_a_day", "takes no part in profiles")
         if order.scores or (job.vertical and order.asked_model):  # A warm start runs the stored part too.
@@ -122,6 +125,11 @@ class Policy(Settings):
     def check_standard_errors(self, party: str) -> None:
         if not self.allow_standard_errors:
             raise refusal(party, "allow_standard_errors", "does not allow standard errors")
+
+    def _sum_refusals(self, party: str, fewest: int | None) -> Iterator[RefusedError]:
+        if fewest is not None and fewest < self.min_clients:
+            what = f"joins only sums over {self.min_clients} clients or more, and this job allows {fewest}"
+            yield refusal(party, "min_clients", what)
 
     def _scoring_refusals(self, party: str, order: Order) -> Iterator[RefusedError]:
         for asker in _askers(party, order):

@@ -37,8 +37,9 @@ class Job:
         self.cancelled_in_time = self.registered = self._parts_lost = False
         self._started, self._resumes, self._stored, self._crashes = set(), {}, set(), Counter()
 
-    def start(self, party, attempt, resume):
+    def start(self, party, attempt, resume, absent):
         name = party.name
+        require(not absent, "only a job with min_clients goes on without a party")
         require(name not in self.processes, "a party runs one process for a job")
         require((name, attempt) not in self._started, "no attempt number is run twice")
         require(party.journal[self.id].attempt == attempt, "an attempt is journalled before it starts")

@@ -93,7 +93,7 @@ class Party:
                 require(self.name not in job.processes, "a job that has ended leaves no process")
                 self._write(job, entry)
             case actions.StartProcess():
-                job.start(self, action.attempt, action.resume)
+                job.start(self, action.attempt, action.resume, action.absent)
                 running = sum(self.name in each.processes for each in world.jobs.values())
                 require(running <= self.slots or world.disk_filled, "slots are never exceeded")
             case actions.StopProcess():

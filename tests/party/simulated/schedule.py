@@ -29,12 +29,14 @@ def order_of(job_id, kind, guest, *hosts):
 
 
 class Schedule:
+    names = NAMES
+
     def __init__(self, seed):
         self.random = draw = random.Random(seed)
         self.now, self.registry_away, self.causes = 0.0, False, set()
         self._agenda, self._order = [], itertools.count()
         self._loss, self._lateness = draw.choice((0, 0.1, 0.3)), draw.choice((0, 0.1, 0.3))
-        self.parties = {name: Party(name, self, slots=draw.choice((1, 1, 2))) for name in NAMES}
+        self.parties = {name: Party(name, self, slots=draw.choice((1, 1, 2))) for name in self.names}
         self.jobs = {}
         for number in range(draw.randint(1, 3)):
             self._add_job(f"job-{number}")
@@ -105,7 +107,7 @@ class Schedule:
             self.later(_TICK_SECONDS, self._tick)
 
     def _anyone(self):
-        return self.parties[self.random.choice(NAMES)]
+        return self.parties[self.random.choice(self.names)]
 
     def _add_job(self, job_id):
         draw = self.random

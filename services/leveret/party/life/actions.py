@@ -72,6 +72,7 @@ class StartProcess:
     order: Order
     attempt: int
     resume: tuple[int, int] | None
+    absent: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

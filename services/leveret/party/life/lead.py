@@ -6,6 +6,7 @@ has everyone halt and name their checkpoints, then starts the next attempt from 
 
 from __future__ import annotations
 
+from leveret.party.life import quorum
 from leveret.party.life.actions import Admit, Log, Register
 from leveret.party.life.silence import absence
 from leveret.party.life.state import JobState
@@ -31,12 +32,19 @@ def advance(step: Step) -> None:
     elif entry.card:
         _call_registry(step, Register(state.order.job.name, entry.card))
         _announce(step, None)
-    elif waiting := absence(step):
+    else:
+        quorum.review(step)
+        _lead_attempts(step)
+
+
+def _lead_attempts(step: Step) -> None:
+    state = step.state
+    if waiting := absence(step):
         _announce(step, waiting)
     elif state.attempt_runs:
         _watch_attempt(step)
         _announce(step, None)
-    elif undecided := [name for name in state.peers if _stage(state, name) == "awaiting_approval"]:
+    elif undecided := [name for name in state.needed if state.stage_of(name) == "awaiting_approval"]:
         _announce(step, f"Waiting for approval by {', '.join(undecided)}.", unapproved=True)
     else:
         _announce(step, _prepare_attempt(step))
@@ -50,11 +58,12 @@ def directive(state: JobState, name: str) -> Directive:
         to=name,
         job=entry.id,
         digest=digest,
-        invitation=state.order if _stage(state, name) == "unknown" else None,
-        reserve=name in state.asked_to_reserve,
+        invitation=state.order if state.stage_of(name) == "unknown" else None,
+        reserve=name in state.asked_to_reserve or state.attempt_runs,
         attempt=entry.attempt,
         running=state.attempt_runs,
         resume=entry.resume,
+        absent=list(entry.absent),
     )
 
 
@@ -105,13 +114,13 @@ def _announce(step: Step, waiting: str | None, unapproved: bool = False) -> None
 def _prepare_attempt(step: Step) -> str | None:
     """Gather every party's slot, and start once all are ready. Returns what the job waits for."""
     state = step.state
-    if any(_stage(state, name) == "unknown" for name in state.peers):
+    if any(state.stage_of(name) == "unknown" for name in state.needed):
         return None
-    for name in sorted((state.party, *state.peers)):
+    for name in sorted((state.party, *state.needed)):
         state.asked_to_reserve |= {name}
         if name == state.party:
             step.ask_for_slot()
-        if _stage(state, name) == "accepted":
+        if state.stage_of(name) == "accepted":
             busy = state.slot_wait == "full" if name == state.party else state.statuses[name].busy
             return f"Waiting for a free slot at {name}." if busy else None
     if _stages_in_attempt(state) == {"ready"} and step.now >= state.not_before:
@@ -121,8 +130,7 @@ def _prepare_attempt(step: Step) -> str | None:
 
 def _start_attempt(step: Step) -> None:
     state, entry = step.state, step.entry
-    held_by_all = set(state.marks).intersection(*(state.statuses[name].marks for name in state.peers))
-    resume = max(held_by_all, default=None)
+    resume = _checkpoint(state)
     if resume == entry.resume and entry.stalls >= STALLS:
         message = (
             f"{STALLS} attempts in a row broke before another checkpoint. "
@@ -131,12 +139,21 @@ def _start_attempt(step: Step) -> None:
         step.end(step.ending_for(LeveretError("keeps_breaking", message)))
     else:
         state.attempt_runs = True
-        step.start(entry.attempt + 1, resume)
+        state.furthest_step = max(state.furthest_step, entry.progress.steps)
+        step.start(entry.attempt + 1, resume, entry.absent)
+
+
+def _checkpoint(state: JobState) -> tuple[int, int] | None:
+    """The newest that all hold. If hosts can catch up, it is the newest of those that most of them hold."""
+    held = {name: state.statuses[name].marks for name in state.needed}
+    hosts = state.order.job.hosts if state.order.quorum else []
+    usable = set(state.marks).intersection(*(held[name] for name in held if name not in hosts))
+    return max(usable, key=lambda mark: (sum(mark in marks for marks in held.values()), mark), default=None)
 
 
 def _watch_attempt(step: Step) -> None:
     state, stages = step.state, _stages_in_attempt(step.state)
-    all_hold_slots = all(_stage(state, name) in ("ready", "running", "done") for name in state.peers)
+    all_hold_slots = all(state.stage_of(name) in ("ready", "running", "done") for name in state.needed)
     if "ready" in stages or not all_hold_slots:
         state.attempt_runs = False
         state.not_before = step.now + min(0.25 * (step.entry.stalls - 1), 5)
@@ -150,15 +167,9 @@ def _watch_attempt(step: Step) -> None:
         step.end(SUCCEEDED)
 
 
-def _stage(state: JobState, name: str) -> Stage:
-    if name == state.party:
-        return state.stage
-    return state.statuses[name].stage if name in state.statuses else "unknown"
-
-
 def _stages_in_attempt(state: JobState) -> set[Stage]:
     """Every party's stage. That of a member which has yet to hear of the latest attempt is `unknown`."""
-    statuses = (state.statuses[name] for name in state.peers)
+    statuses = (state.statuses[name] for name in state.needed)
     return {
         state.stage,
         *(each.stage if each.attempt == state.entry.attempt else "unknown" for each in statuses),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from leveret.party import reports
-from leveret.party.life import events, lead, member
+from leveret.party.life import events, lead, member, quorum
 from leveret.party.life.actions import Action, Audit, Consider, CountDropped, Log, Preload, RecordEnd, Send
 from leveret.party.life.state import JobState
 from leveret.party.life.step import Step
@@ -102,7 +102,8 @@ def _hear(step: Step, sender: str, message: Directive | Status) -> None:
     else:
         state.statuses[sender] = message
         if message.verdict and message.verdict.state in ("failed", "refused", "cancelled"):
-            step.give_up(message.verdict)
+            if message.verdict.state == "cancelled" or sender in state.needed:
+                step.give_up(message.verdict)
         else:
             lead.catch_up(step, sender, message)
 
@@ -130,7 +131,7 @@ def _keep(step: Step, report: reports.Report) -> None:
     """What is worth keeping even from a process that has been stopped."""
     match report:
         case reports.Progressed():
-            step.change(progress=report.progress)
+            step.change(progress=quorum.with_absent(step.state, report.progress))
             step.state.trouble = None
         case reports.Noted():
             (step.change if step.entry.ending else step.save)(notes=step.entry.notes | report.notes)

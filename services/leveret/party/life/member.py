@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from leveret.party.life.silence import absence
+from leveret.party.life.state import JobState
 from leveret.party.life.step import Step
 from leveret_core.jobs.control import Directive, Status
 
@@ -37,10 +38,17 @@ def _follow(step: Step, directive: Directive) -> None:
     if directive.attempt > own_attempt or (directive.attempt == own_attempt and not directive.running):
         step.halt()
     if directive.attempt > own_attempt and state.stage == "ready":
-        if directive.running and (directive.resume is None or directive.resume in state.marks):
-            step.start(directive.attempt, directive.resume)
+        if directive.running and _can_join(state, directive):
+            step.start(directive.attempt, directive.resume, tuple(directive.absent))
         else:
             step.save(attempt=directive.attempt)  # a promise never to start it
+
+
+def _can_join(state: JobState, directive: Directive) -> bool:
+    """Under `min_clients`, the guest hands the model to a host that lacks the checkpoint."""
+    catches_up = state.order.quorum is not None and state.party in state.order.job.hosts
+    can_resume = directive.resume is None or directive.resume in state.marks or catches_up
+    return can_resume and state.party not in directive.absent
 
 
 def _status(step: Step) -> Status:

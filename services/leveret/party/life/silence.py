@@ -17,7 +17,7 @@ _RECONNECT_SECONDS = 3.0
 def absence(step: Step) -> str | None:
     """Whom the job waits for, in words. Past the job's deadline, this ends it."""
     state, contact = step.state, step.state.contact
-    heard_at, peer = min((_alive_at(state, name), name) for name in state.peers)
+    heard_at, peer = min((alive_at(state, name), name) for name in state.needed)
     silence = step.now - heard_at
     if silence <= AWAY_SECONDS:
         return None
@@ -30,6 +30,8 @@ def absence(step: Step) -> str | None:
         blamed, cause = peer, "did not answer"
         remedy = f"Check that its worker runs and trusts {state.party}."
         waiting = f"Waiting for {peer}, which does not answer."
+        if shortfall := _shortfall(step, peer):
+            remedy, waiting = f"{shortfall} {remedy}", f"{waiting} {shortfall}"
     else:
         blamed, cause, remedy = state.party, "could not reach the broker", "Check the broker."
         waiting = "Waiting for the broker, which does not answer."
@@ -41,7 +43,23 @@ def absence(step: Step) -> str | None:
     return f"{waiting} The job fails after {deadline:g} s of silence."
 
 
-def _alive_at(state: JobState, peer: str) -> float:
+def _shortfall(step: Step, peer: str) -> str | None:
+    """Why a job with `min_clients` does not go on without `peer`, or when it will."""
+    state, job, quorum = step.state, step.state.order.job, step.state.order.quorum
+    if quorum is None:
+        return None
+    if peer not in job.hosts:
+        return "No job goes on without its guest or its arbiter."
+    away = [name for name in state.needed if step.now - alive_at(state, name) > AWAY_SECONDS]
+    missing = [name for name in job.hosts if name in (*state.entry.absent, *away)]
+    if (left := len(job.holders(missing))) >= quorum.min_clients:
+        return f"The others go on without it after {quorum.grace_seconds:g} s."
+    return (
+        f"Without {', '.join(missing)}, the job has {left} of the {quorum.min_clients} clients that it needs."
+    )
+
+
+def alive_at(state: JobState, peer: str) -> float:
     """A peer's silence does not count while this party was frozen."""
     of_this_job = state.heard_at.get(peer, state.expected_since)
     of_any_job = min(state.contact.heard_at.get(peer, of_this_job), of_this_job + TURN_SECONDS)

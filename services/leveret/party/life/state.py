@@ -63,6 +63,10 @@ class JobState:
     asked_to_reserve: frozenset[str] = frozenset()
     not_before: float = 0.0
     """When the next attempt, or the next call to the registry, may begin."""
+    deaf_at: float = -math.inf
+    """When it last could not have heard a host that spoke."""
+    furthest_step: int = 0
+    """Of the attempts before the latest."""
     calls_registry: bool = False
     registry_away_since: float | None = None
     card: ModelCard | None = None
@@ -89,6 +93,18 @@ class JobState:
     @property
     def leads(self) -> bool:
         return self.party == self.lead
+
+    def stage_of(self, name: str) -> Stage:
+        """As far as the lead knows."""
+        if name == self.party:
+            return self.stage
+        return self.statuses[name].stage if name in self.statuses else "unknown"
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The peers that the job does not go on without."""
+        absent = self.entry.absent
+        return tuple(name for name in self.peers if name not in absent) if absent else self.peers
 
     @property
     def stage(self) -> Stage:

@@ -47,7 +47,7 @@ class Step:
             self.state.slot_wait = "asked"
             self.do(AskForSlot())
 
-    def start(self, attempt: int, resume: tuple[int, int] | None) -> None:
+    def start(self, attempt: int, resume: tuple[int, int] | None, absent: tuple[str, ...]) -> None:
         """The attempt's number is on disk before its process starts, so no number is ever used twice."""
         if resume != self.entry.resume:
             self.change(stalls=0, crashes=0)
@@ -60,7 +60,7 @@ class Step:
             return
         self.save(attempt=attempt, resume=resume, stalls=self.entry.stalls + 1)
         self.state.process = "running"
-        self.do(StartProcess(self.state.order, attempt, resume))
+        self.do(StartProcess(self.state.order, attempt, resume, absent))
 
     def halt(self) -> None:
         if self.state.process in ("running", "done"):

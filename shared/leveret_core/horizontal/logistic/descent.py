@@ -24,12 +24,13 @@ class Descent(Logistic):
         self._params = params = job.params
         self.rounds = params.max_iter or 100
         self.stop_rule, self.tolerance = params.early_stop, 1e-4 if params.tol is None else params.tol
-        if not problem.ctx.model:
+        if not problem.start:
             self.point = self.team.announce(lambda: _start(job, self.point.shape))
         self._shared = self.point
         self._first, self._second = np.zeros_like(self.point), np.zeros_like(self.point)
         self._fading: Floats = np.ones(2)
-        self._steps = 0
+        batches = 1 if params.batch_size == -1 else math.ceil(len(problem.train.targets) / params.batch_size)
+        self._steps = problem.rounds_done * batches
 
     def state(self) -> dict[str, Any]:
         arrays = [self.point, self._shared, self._first, self._second, self._fading]

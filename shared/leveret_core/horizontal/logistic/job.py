@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from leveret_core.horizontal.job import HorizontalJob
-from leveret_core.jobs.params import BatchSize, CommonParams, Idle, Rounds, Seed
+from leveret_core.horizontal.job import HorizontalJob, HorizontalParams
+from leveret_core.jobs.params import BatchSize, Idle, Rounds, Seed
 from leveret_core.plain import Settings
 
 
@@ -27,7 +27,7 @@ class NoEncryption(Settings):
     key_length: PositiveInt | None = None
 
 
-class LogisticParams(CommonParams):
+class LogisticParams(HorizontalParams):
     penalty: Literal["l1", "l2", "none"] | None = "l2"
     alpha: NonNegativeFloat = Field(1e-4, description="Weighs |w|²/2 or |w| against the mean log loss.")
     multi_class: Literal["multinomial", "ovr"] = "multinomial"

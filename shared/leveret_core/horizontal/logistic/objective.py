@@ -60,8 +60,8 @@ class Logistic(Learner):
         self.l1 = params.alpha * reach * (params.penalty == "l1")
         self.l2 = params.alpha * reach**2 * (params.penalty == "l2")
         self.point: Floats = np.zeros((len(classes), len(self.columns)))
-        if problem.ctx.model:
-            self.load(problem.ctx.model.tensors)
+        if problem.start:
+            self.load(problem.start)
 
     def _encode(self) -> dict[Part, Floats]:
         problem, parent = self.problem, self.problem.ctx.model

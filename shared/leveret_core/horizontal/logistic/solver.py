@@ -62,6 +62,10 @@ class Solver(Logistic):
         converged = bool(flat or value - self._value <= _ROUNDING * value)
         if index + 1 == self.rounds and not converged:
             self.problem.ctx.warn("The solver stopped before it converged. Raise 'max_iter' or 'alpha'.")
+        if converged and (absent := self.problem.ctx.absent) and not self.problem.fold.pooled:
+            self.problem.ctx.warn(
+                f"The solver converged without {', '.join(absent)}, so only the others' rows count."
+            )
         return Round(self._value, converged=converged)
 
     def details(self) -> dict[str, Any]:

@@ -40,7 +40,7 @@ class FedAvg(Learner):
         self.rounds, self.stop_rule, self.tolerance = params.epochs, params.early_stop, params.tol
         self._batch_size = max(rows, 1) if params.batch_size == -1 else params.batch_size
         team.agree(self._build)
-        self.load(team.announce(self.tensors))
+        self.load(problem.handed or team.announce(self.tensors))
         shares = problem.shares()
         self._mean_weight = 1.0 if shares.among_all is None else shares.among_all.sum() / max(rows, 1)
         self._weights = None if shares.among_own is None else torch.tensor(shares.among_own).float()

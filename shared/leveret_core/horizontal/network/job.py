@@ -7,14 +7,14 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from leveret_core.errors import InputError
-from leveret_core.horizontal.job import HorizontalJob
-from leveret_core.jobs.params import BatchSize, CommonParams, Idle, Rounds, Seed
+from leveret_core.horizontal.job import HorizontalJob, HorizontalParams
+from leveret_core.jobs.params import BatchSize, Idle, Rounds, Seed
 from leveret_core.nn.definitions import Network, check_network, custom_modules, is_kind, layers
 
 _DISTANCES = ("mseloss", "l1loss", "smoothl1loss", "huberloss", "poissonnllloss")
 
 
-class NetworkParams(CommonParams):
+class NetworkParams(HorizontalParams):
     task_type: Literal["auto", "classification", "binary", "multi", "regression"] = "auto"
     epochs: Rounds = 10
     batch_size: BatchSize = 256

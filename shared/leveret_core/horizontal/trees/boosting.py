@@ -42,16 +42,16 @@ class Boosting(Learner):
         self._inputs = self.team.agree(self._encode)
         inputs = self._inputs[problem.train]
         with problem.ctx.training:
-            self._cuts = bin_cuts(self.team, inputs.T, params.bin_num, params.binning_error)
+            if "cuts" not in problem.settled:
+                problem.settled["cuts"] = bin_cuts(self.team, inputs.T, params.bin_num, params.binning_error)
+            self._cuts = problem.settled["cuts"]
             codes = np.column_stack([*map(bin_codes, inputs.T, self._cuts)])
         signs = (self._signs.get(name, 0) for name in problem.preprocessor.feature_names)
         features = [Feature(len(cuts) + 2, sign=sign) for cuts, sign in zip(self._cuts, signs, strict=True)]
         self._binned, self._bagging = Binned(codes, features), Bagging(params, problem.train.dataset.ids)
-        start, parent = self._objective.start(self.team, problem.train.pooled), problem.ctx.model
+        start, model = self._objective.start(self.team, problem.train.pooled), problem.start
         start = start if params.boost_from_average else np.zeros_like(start)
-        self._begin(
-            *((parent.tensors["base_score"], unpack_trees(parent.tensors)) if parent else (start, []))
-        )
+        self._begin(*((model["base_score"], unpack_trees(model)) if model else (start, [])))
         self._measure()
 
     def _encode(self) -> dict[Part, Floats]:

@@ -6,13 +6,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from leveret_core.horizontal.job import HorizontalJob
+from leveret_core.horizontal.job import HorizontalJob, HorizontalParams
 from leveret_core.learning.trees.settings import TreesParams
+
+
+class HomoTreesParams(TreesParams, HorizontalParams):
+    pass
 
 
 class TreesJob(HorizontalJob):
     algorithm: Literal["homo_secureboost"]
-    params: TreesParams = Field(default_factory=TreesParams)
+    params: HomoTreesParams = Field(default_factory=HomoTreesParams)
 
     @property
     def classifies(self) -> bool:
