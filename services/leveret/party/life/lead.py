@@ -140,12 +140,13 @@ def _start_attempt(step: Step) -> None:
     else:
         state.attempt_runs = True
         state.furthest_step = max(state.furthest_step, entry.progress.steps)
+        state.last_absent = entry.absent
         step.start(entry.attempt + 1, resume, entry.absent)
 
 
 def _checkpoint(state: JobState) -> tuple[int, int] | None:
     """The newest that all hold. If hosts can catch up, it is the newest of those that most of them hold."""
-    held = {name: state.statuses[name].marks for name in state.needed}
+    held = {name: state.statuses[name].marks for name in state.needed if name not in state.last_absent}
     hosts = state.order.job.hosts if state.order.quorum else []
     usable = set(state.marks).intersection(*(held[name] for name in held if name not in hosts))
     return max(usable, key=lambda mark: (sum(mark in marks for marks in held.values()), mark), default=None)

@@ -67,6 +67,8 @@ class JobState:
     """When it last could not have heard a host that spoke."""
     furthest_step: int = 0
     """Of the attempts before the latest."""
+    last_absent: tuple[str, ...] = ()
+    """From the latest attempt."""
     calls_registry: bool = False
     registry_away_since: float | None = None
     card: ModelCard | None = None
