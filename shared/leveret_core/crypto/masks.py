@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
@@ -44,39 +44,41 @@ def accumulate(total: Words, words: Words, sign: int = 1) -> None:
         (np.add if sign > 0 else np.subtract)(total, words, out=total)
 
 
-class _Stream:
-    def __init__(self, secret: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(_derive(secret, "mask")), modes.CTR(bytes(16))).encryptor()
-        self._block = np.empty(_BLOCK_BYTES + 16, np.uint8)
+def _stream(secret: bytes) -> CipherContext:
+    return Cipher(algorithms.AES(_derive(secret, "mask")), modes.CTR(bytes(16))).encryptor()
 
-    def apply(self, words: Words, sign: int) -> None:
-        if words.dtype == np.uint8:
-            accumulate(words, np.frombuffer(self._cipher.update(bytes(len(words))), np.uint8), sign)
-            return
-        step = _BLOCK_BYTES // words.itemsize
-        for start in range(0, len(words), step):
-            part = words[start : start + step]
-            self._cipher.update_into(_ZEROS[: part.nbytes], self._block.data)
-            accumulate(part, self._block[: part.nbytes].view(words.dtype.newbyteorder("<")), sign)
+
+def _apply(streams: Sequence[tuple[CipherContext, int]], words: Words) -> None:
+    """Add or subtract each stream, as its sign says. All meet one block of `words` before the next."""
+    if words.dtype == np.uint8:
+        for stream, sign in streams:
+            accumulate(words, np.frombuffer(stream.update(bytes(len(words))), np.uint8), sign)
+        return
+    step, block = _BLOCK_BYTES // words.itemsize, bytearray(min(words.nbytes, _BLOCK_BYTES) + 16)
+    for start in range(0, len(words), step):
+        part = words[start : start + step]
+        zeros, mask = _ZEROS[: part.nbytes], np.frombuffer(block, words.dtype.newbyteorder("<"), len(part))
+        for stream, sign in streams:
+            stream.update_into(zeros, block)
+            (np.add if sign > 0 else np.subtract)(part, mask, part)
 
 
 class Masks:
     """One client's masks. All clients must hide and reveal arrays of the same sizes in the same order."""
 
     def __init__(self, party: str, pair_secrets: Mapping[str, bytes], group_secret: bytes) -> None:
-        self._group = _Stream(group_secret)
-        self._added = [(_Stream(secret), 1 if party < peer else -1) for peer, secret in pair_secrets.items()]
+        self._group = _stream(group_secret)
+        self._added = [(_stream(secret), 1 if party < peer else -1) for peer, secret in pair_secrets.items()]
         if party < min(pair_secrets):
-            self._added.append((_Stream(group_secret), 1))
+            self._added.append((_stream(group_secret), 1))
 
     def hide(self, words: Words) -> None:
         """Turn this client's values into its share, in place."""
-        for stream, sign in self._added:
-            stream.apply(words, sign)
+        _apply(self._added, words)
 
     def reveal(self, total: Words) -> None:
         """Turn the sum of all shares into the sum of all values, in place."""
-        self._group.apply(total, -1)
+        _apply([(self._group, -1)], total)
 
 
 class Notes:

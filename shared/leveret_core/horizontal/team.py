@@ -7,11 +7,12 @@ for bit. What depends on a machine's own libraries (a matrix solve, random weigh
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from fractions import Fraction
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from leveret_core.crypto.masks import Masks, Notes, Words, new_group_secret, open_group_secret
 from leveret_core.errors import ProtocolError
@@ -44,6 +45,15 @@ class Team(Pool):
     def add(self, integers: NDArray[Any]) -> NDArray[Any]:
         words = np.ascontiguousarray(integers).reshape(-1).view(f"u{integers.itemsize}")
         return self._add_words(words).view(integers.dtype).reshape(integers.shape)
+
+    def totals_and_add(
+        self, arrays: Iterable[ArrayLike], words: NDArray[np.int64]
+    ) -> tuple[list[Fraction], NDArray[np.int64]]:
+        """`totals` and `add` in one trip."""
+        limbs = fixed.to_limbs(fixed.pack_integers([*map(fixed.exact_sum, arrays)], fixed.EXACT_BYTES))
+        pooled = self.add(np.concatenate([limbs, words]))
+        sums = fixed.unpack_integers(fixed.from_limbs(pooled[: len(limbs)]), fixed.EXACT_BYTES, len(self.clients))
+        return [Fraction(total, fixed.EXACT_UNIT) for total in sums], pooled[len(limbs) :]
 
     def average(self, values: Floats, weight: int, all_weights: int) -> Floats:
         """The weighted mean, element by element. Large elements cost small ones no precision."""

@@ -34,8 +34,9 @@ def exact_sum(values: ArrayLike) -> int:
     for start in range(0, len(flat), _CHUNK):
         fractions, exponents = np.frexp(flat[start : start + _CHUNK])
         least = int(exponents.min())
-        low, high = np.modf(fractions * 2.0**26)
-        highs, lows = (np.bincount(exponents - least, half).tolist() for half in (high, low * 2.0**27))
+        fractions *= 2.0**26
+        high, places = np.trunc(fractions), np.subtract(exponents, least, dtype=np.intp)
+        highs, lows = (np.bincount(places, half).tolist() for half in (high, (fractions - high) * 2.0**27))
         for shift, (upper, lower) in enumerate(zip(highs, lows, strict=True), least + 1073):
             if upper or lower:
                 total += ((int(upper) << 27) + int(lower)) << shift
@@ -59,6 +60,16 @@ def pack_integers(values: Sequence[int], size: int) -> NDArray[np.uint8]:
 def unpack_integers(total: NDArray[Any], size: int, parties: int) -> list[int]:
     raw, offsets = total.tobytes(), parties * _offset(size)
     return [int.from_bytes(raw[at : at + size], "little") - offsets for at in range(0, len(raw), size)]
+
+
+def to_limbs(packed: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """A wide integer as 32 bits in each word, so that it can be added word by word."""
+    return packed.view("<u4").astype(np.int64)
+
+
+def from_limbs(sums: NDArray[np.int64]) -> NDArray[np.uint8]:
+    low, carried = (int.from_bytes(half.astype("<u4").data, "little") for half in (sums, sums >> 32))
+    return np.frombuffer((low + (carried << 32)).to_bytes(4 * len(sums), "little"), np.uint8)
 
 
 def _offset(size: int) -> int:

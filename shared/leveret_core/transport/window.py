@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from leveret_core import limits
 
-SMALL_BYTES = 64 * 1024
+SMALL_BYTES = 96 * 1024
 """A smaller chunk is neither counted nor confirmed at once."""
 
 _LEAST_BYTES, _MOST_BYTES = 256 * 1024, 16 * limits.CHUNK_BYTES

@@ -2,6 +2,9 @@
 
 Each row's gradient is rounded to an integer, at a scale that comes from the pooled rows, before any is
 added. So the histograms are exact, and the trees are the same however the rows are divided.
+
+That scale is a power of two, and seldom changes. So the next tree's root is summed at the old one, in the
+same trip as the loss and the new scale, and again only if they differ.
 """
 
 from __future__ import annotations
@@ -16,12 +19,13 @@ from numpy.typing import NDArray
 from leveret_core.errors import InputError
 from leveret_core.horizontal.learner import Learner, Part, Pause, Problem, Round, Tensors
 from leveret_core.horizontal.trees.job import TreesJob
+from leveret_core.horizontal.trees.table import PooledTable
 from leveret_core.learning.binning import bin_cuts
 from leveret_core.learning.fixed import check_range, scale_for
 from leveret_core.learning.links import Floats, apply_link
 from leveret_core.learning.objectives import Objective
 from leveret_core.learning.trees.growing import Grower, Node
-from leveret_core.learning.trees.histograms import Binned, PooledTable, bin_codes, threshold_of
+from leveret_core.learning.trees.histograms import Binned, bin_codes, threshold_of
 from leveret_core.learning.trees.importance import by_column
 from leveret_core.learning.trees.monotone import constrained_columns, direction, require_all
 from leveret_core.learning.trees.sampling import Bagging, drawn_features, output_groups
@@ -81,29 +85,45 @@ class Boosting(Learner):
 
     def _begin(self, base_score: Floats, trees: list[Tree]) -> None:
         self._base_score, self._trees = base_score, trees
+        self._ahead: PooledTable | None = None
         self._margins = {part: margins_of(base_score, trees, inputs) for part, inputs in self._inputs.items()}
 
-    def _measure(self) -> float:
-        """Work out the next trees' terms, and return the pooled loss."""
+    def _measure(self, goes_on: bool = False) -> float:
+        """Work out the next trees' terms, and return the pooled loss. No root is summed in vain."""
         train = self.problem.train
         losses, gradients, hessians = self._objective.slopes(self._margins[train])
         slopes = np.concatenate([gradients, hessians])
         check_range(slopes, 1e152)
-        loss, *bounds = self.team.totals([losses, *np.abs(slopes)])
-        self._scales = np.array([scale_for(float(bound), 52) for bound in bounds])
-        self._terms = np.rint(slopes * self._scales[:, None])
+        summed, table = [losses, *np.abs(slopes)], None
+        if goes_on:
+            self._terms = np.rint(slopes * self._scales[:, None])
+            table = self._table(output_groups(self._params, len(gradients))[0])
+            (loss, *bounds), table.root_words = self.team.totals_and_add(summed, table.own_root())
+        else:
+            loss, *bounds = self.team.totals(summed)
+        scales = np.array([scale_for(float(bound), 52) for bound in bounds])
+        if table and np.array_equal(scales, self._scales):
+            self._ahead = table
+        else:
+            self._scales: Floats = scales
+            self._terms = np.rint(slopes * scales[:, None])
         return float(loss / Fraction(self._objective.total_weight))
+
+    def _table(self, group: NDArray[np.intp]) -> PooledTable:
+        """For the next tree, which has these outputs."""
+        number, terms = len(self._trees), self._terms[np.append(group, group + len(self._base_score))]
+        binned = self._binned.only(drawn_features(self._params, number, len(self._cuts)))
+        return PooledTable(self.team, binned, terms, self._bagging.drawn(number), self.problem.train.pooled)
 
     def advance(self, index: int, pause: Pause) -> Round:
         params, problem, outputs = self._params, self.problem, len(self._base_score)
         for group in output_groups(params, outputs)[len(self._trees) % outputs :]:
             if group[0] and self.team.checkpoint_due:
                 pause(group[0] / outputs)
-            number, channels = len(self._trees), np.append(group, group + outputs)
-            chosen = drawn_features(params, number, len(self._cuts))
-            drawn = self._bagging.drawn(number)
-            table = PooledTable(self.team, self._binned.only(chosen), self._terms[channels], drawn)
-            grower = Grower(params.tree_param, table, len(drawn), self._scales[channels])
+            table, self._ahead = self._ahead or self._table(group), None
+            chosen = drawn_features(params, len(self._trees), len(self._cuts))
+            scales = self._scales[np.append(group, group + outputs)]
+            grower = Grower(params.tree_param, table, len(problem.train.targets), scales)
             grower.grow()
             trees = grower.trees(params.learning_rate, partial(self._test, chosen))
             for output, tree in zip(group, trees, strict=True):
@@ -111,7 +131,8 @@ class Boosting(Learner):
                 for part, inputs in self._inputs.items():
                     leaves = grower.places if part is problem.train else tree.leaves(inputs)
                     self._margins[part][output] += tree.value[leaves]
-        return Round(self._measure())
+        may_stop = index + 1 == self.rounds or self.stop_rule or params.validation.early_stopping_rounds
+        return Round(self._measure(goes_on=not may_stop))
 
     def _test(self, chosen: NDArray[np.intp], node: Node) -> tuple[int, float]:
         assert node.split

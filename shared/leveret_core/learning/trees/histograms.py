@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from scipy.sparse import csc_array
 
 from leveret_core.learning.links import Floats
-from leveret_core.learning.pool import Pool
 from leveret_core.learning.trees.growing import Node, Places
-from leveret_core.learning.trees.splits import Feature, Sums, goes_right
+from leveret_core.learning.trees.splits import Feature, goes_right
 
 SPREAD_ABOVE = 8_000_000
 """Cells in one histogram from which handing the work to joblib's workers pays."""
 _CELLS_AT_ONCE = 1 << 17
+_ONES = np.ones(_CELLS_AT_ONCE)
 _ABOVE_ALL = 1e300  # The threshold of a split that parts gaps from values.
 
 
@@ -61,23 +61,6 @@ class Binned:
         return np.asarray(rules.ravel().take(at * rules.shape[1] + codes))
 
 
-class PooledTable:
-    """A `Table` whose holders each have all columns of their rows. Only the `drawn` rows count."""
-
-    by_level = False
-
-    def __init__(self, pool: Pool, binned: Binned, terms: Floats, drawn: NDArray[np.bool_]) -> None:
-        self._pool, self._binned, self._terms, self._drawn = pool, binned, terms, drawn
-        self.features = binned.features
-
-    def histograms(self, slots: Places, count: int) -> Sums:
-        rows = np.flatnonzero((slots >= 0) & self._drawn)
-        return self._pool.add(histograms(self._binned, rows, slots[rows], count, self._terms))
-
-    def turns(self, places: Places, split: Mapping[int, Node]) -> NDArray[np.bool_]:
-        return self._binned.turns(places, split)
-
-
 def histograms(
     binned: Binned, rows: NDArray[np.intp], slots: NDArray[np.intp], slot_count: int, terms: Floats
 ) -> NDArray[np.int64]:
@@ -101,13 +84,14 @@ def _count(
 ) -> NDArray[np.int64]:
     """One sparse product adds up all channels: its matrix has a 1 at each bin that a row falls in."""
     bins, width = sum(sizes), len(sizes)
-    first_bins = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    first_bins = np.add.outer(np.arange(slot_count) * bins, np.cumsum([0, *sizes[:-1]])).astype(np.int32)
     sums = np.zeros((slot_count * bins, channels.shape[1]))
     for part in _parts(len(codes), max(1, max(_CELLS_AT_ONCE, sums.size) // width)):
-        places = np.add(codes[part], first_bins, dtype=np.int32)
-        places += (slots[part] * bins).astype(np.int32)[:, None]
+        places = first_bins.take(slots[part], axis=0)
+        places += codes[part]
         row_starts = np.arange(0, places.size + 1, width, dtype=np.int32)
-        members = csc_array((np.ones(places.size), places.ravel(), row_starts), (len(sums), len(places)))
+        ones = _ONES[: places.size] if places.size <= len(_ONES) else np.ones(places.size)
+        members = csc_array((ones, places.ravel(), row_starts), (len(sums), len(places)))
         sums += members @ channels[part]
     return sums.reshape(slot_count, bins, -1).transpose(0, 2, 1).astype(np.int64, order="C")
 

@@ -46,8 +46,12 @@ class Split(NamedTuple):
 
 def goes_right(feature: Feature, code: int, missing_left: bool) -> NDArray[np.bool_]:
     """A split's turn for each of the feature's codes."""
-    codes = np.arange(feature.size)
-    return np.where(codes == 0, not missing_left, codes > code) if feature.ordered else codes == code
+    right = np.zeros(feature.size, bool)
+    if feature.ordered:
+        right[code + 1 :], right[0] = True, not missing_left
+    else:
+        right[code : code + 1] = True
+    return right
 
 
 class Splitter:
@@ -58,7 +62,8 @@ class Splitter:
         self._least_rows = max(settings.min_leaf_node, 1)
         sizes, ordered, signs = np.array(features, np.intp).T
         self._feature = np.repeat(np.arange(len(sizes)), sizes)
-        self._gap = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        self._gaps = np.cumsum(sizes) - sizes
+        self._gap = np.repeat(self._gaps, sizes)
         self._code = np.arange(sizes.sum()) - self._gap
         self._ordered = ordered[self._feature] == 1
         self._categories = np.flatnonzero(~self._ordered)
@@ -80,15 +85,19 @@ class Splitter:
         """For each node, with its least and greatest value. Of equal gains the first feature and cut win."""
         totals = totals[:, :, None]
         # Each feature's bins add up to the node's total. A running sum may wrap round, and comes back.
-        with_gaps = histograms.cumsum(axis=2) - self._feature * totals
-        gaps = histograms.take(self._gap, axis=2)
-        with_gaps[..., self._categories] = totals - histograms[..., self._categories]
-        gaps[..., self._categories] = 0
-        sides = [with_gaps - gaps, with_gaps] if gaps[:, -1].any() else [with_gaps]
-        lefts = np.concatenate(sides, axis=2)
+        lefts = histograms.copy()
+        lefts[..., self._gaps[1:]] -= totals
+        lefts.cumsum(axis=2, out=lefts)
+        if len(self._categories):
+            lefts[..., self._categories] = totals - histograms[..., self._categories]
+        has_gaps = (histograms[:, -1, self._gaps] != 0) & self._ordered[self._gaps]
+        if has_gaps.any():
+            gaps = histograms.take(self._gap, axis=2)
+            gaps[..., self._categories] = 0
+            lefts = np.concatenate([lefts - gaps, lefts], axis=2)
         parent = self._merit(self.moments(totals))
         gains = self._merits(lefts, totals - lefts, bounds) - parent
-        gains[:, np.tile(self._code == 0, len(sides))] = -np.inf
+        gains.reshape(len(gains), -1, len(self._code))[..., self._gaps] = -np.inf
         splits: list[Split | None] = []
         for node, choice in enumerate(gains.argmax(axis=1).tolist()):
             gain, left = float(gains[node, choice]), lefts[node, :, choice].copy()
@@ -98,7 +107,8 @@ class Splitter:
                 continue
             side, place = divmod(choice, len(self._code))
             # Where training saw no gap, one goes with the majority.
-            missing_left = side == 1 if gaps[node, -1, place] else 2 * left[-1] > totals[node, -1, 0]
+            saw_gap = has_gaps[node, self._feature[place]]
+            missing_left = side == 1 if saw_gap else 2 * left[-1] > totals[node, -1, 0]
             missing_left |= not self._ordered[place]
             splits.append(
                 Split(gain, int(self._feature[place]), int(self._code[place]), bool(missing_left), left)
