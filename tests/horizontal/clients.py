@@ -11,7 +11,7 @@ from leveret_core.data.load import dataset_from_frame
 from leveret_core.horizontal.team import Team
 from leveret_core.models.predictor import load_predictor
 from leveret_core.runtime.entry import run
-from tests.support.roles import run_roles
+from tests.support.roles import Crash, run_roles
 
 NAMES = ["bank", "north", "south", "east", "west"]
 COLUMNS = ["x0", "x1", "x2", "x3"]
@@ -110,6 +110,24 @@ def train(job, frames, *, role=run, parent=None, validate=None, parties=None, **
         if parent:
             job, options["models"] = job | {"warm_start": "parent"}, dict.fromkeys(entries, parent.bundle)
         return Trained(run_roles(role, {"name": "test", "parties": entries} | job, Path(folder), **options))
+
+
+def breaking(*moments, then=run):
+    """Each attempt in turn breaks when the guest reports this step, or this phase."""
+
+    def role(ctx):
+        report, attempt = ctx.report, ctx.link.session.attempt
+
+        def reporting(**fields):
+            report(**fields)
+            if moments[attempt - 1] in (len(fields.get("history", ())), fields.get("phase")):
+                raise Crash
+
+        if ctx.party == "bank" and attempt <= len(moments):
+            ctx.report = reporting
+        return then(ctx)
+
+    return role
 
 
 def together(work, clients=3):

@@ -23,6 +23,7 @@ from tests.horizontal.clients import (
     COLUMNS,
     NAMES,
     algorithm_of,
+    breaking,
     deal,
     logistic_job,
     network_job,
@@ -44,24 +45,6 @@ ADAM = logistic_job(
 
 def long(*values):
     return pytest.param(*values, marks=pytest.mark.long)
-
-
-def breaking(*moments, then=run):
-    """Each attempt in turn breaks when the guest reports this step, or this phase."""
-
-    def role(ctx):
-        report, attempt = ctx.report, ctx.link.session.attempt
-
-        def reporting(**fields):
-            report(**fields)
-            if moments[attempt - 1] in (len(fields.get("history", ())), fields.get("phase")):
-                raise Crash
-
-        if ctx.party == "bank" and attempt <= len(moments):
-            ctx.report = reporting
-        return then(ctx)
-
-    return role
 
 
 def going(job, frames, moments, absences, **options):

@@ -138,16 +138,13 @@ def _refine(
     everything = Cells(np.zeros(1, np.uint64), ~np.zeros(1, np.uint64), np.ones(1, np.int64))
     found, chosen = [everything] * len(keys), [np.ones(1, bool)] * len(keys)
     for shift in range(64 - _BITS, -1, -_BITS):
-        if not any(choice.any() for choice in chosen):
+        if not (unfinished := [at for at, choice in enumerate(chosen) if choice.any()]):
             break
         width = np.uint64(1 << shift)
-        firsts = [
-            (cells.first[choice, None] + _PARTS * width).reshape(-1)
-            for cells, choice in zip(found, chosen, strict=True)
-        ]
-        own = [ranks.count(first, first + (width - 1)) for ranks, first in zip(keys, firsts, strict=True)]
+        firsts = {at: (found[at].first[chosen[at], None] + _PARTS * width).reshape(-1) for at in unfinished}
+        own = [keys[at].count(first, first + (width - 1)) for at, first in firsts.items()]
         pooled = np.split(pool.add(np.concatenate(own, dtype=np.int64)), np.cumsum([*map(len, own)]))
-        for at, (first, counts) in enumerate(zip(firsts, pooled, strict=False)):
+        for (at, first), counts in zip(firsts.items(), pooled, strict=False):
             found[at] = _replaced(found[at], chosen[at], Cells(first, first + (width - 1), counts))
             chosen[at] = matters(found[at]) & (found[at].last - found[at].first == width - 1)
     return found

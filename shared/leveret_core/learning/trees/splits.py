@@ -60,6 +60,7 @@ class Splitter:
     def __init__(self, settings: TreeParam, features: Sequence[Feature], scales: Floats) -> None:
         self._settings, self._scales, self._outputs = settings, scales[:, None], len(scales) // 2
         self._least_rows = max(settings.min_leaf_node, 1)
+        self._least_to_split = max(settings.min_sample_split, 2 * self._least_rows)
         sizes, ordered, signs = np.array(features, np.intp).T
         self._feature = np.repeat(np.arange(len(sizes)), sizes)
         self._gaps = np.cumsum(sizes) - sizes
@@ -70,7 +71,7 @@ class Splitter:
         self._signs = signs[self._feature] if signs.any() else None
 
     def may_split(self, sums: Sums) -> bool:
-        return bool(sums[-1] >= max(self._settings.min_sample_split, 2 * self._least_rows))
+        return bool(sums[-1] >= self._least_to_split)
 
     def moments(self, sums: NDArray[Any]) -> Floats:
         """The gradients and hessians of sums whose channels are on the last axis but one."""
@@ -98,22 +99,17 @@ class Splitter:
         parent = self._merit(self.moments(totals))
         gains = self._merits(lefts, totals - lefts, bounds) - parent
         gains.reshape(len(gains), -1, len(self._code))[..., self._gaps] = -np.inf
-        splits: list[Split | None] = []
-        for node, choice in enumerate(gains.argmax(axis=1).tolist()):
-            gain, left = float(gains[node, choice]), lefts[node, :, choice].copy()
-            enough = max(self._settings.min_impurity_split, _ROUNDING * parent[node, 0])
-            if not (gain > enough and self.may_split(totals[node, :, 0])):
-                splits.append(None)
-                continue
-            side, place = divmod(choice, len(self._code))
-            # Where training saw no gap, one goes with the majority.
-            saw_gap = has_gaps[node, self._feature[place]]
-            missing_left = side == 1 if saw_gap else 2 * left[-1] > totals[node, -1, 0]
-            missing_left |= not self._ordered[place]
-            splits.append(
-                Split(gain, int(self._feature[place]), int(self._code[place]), bool(missing_left), left)
-            )
-        return splits
+        nodes, choices = np.arange(len(gains)), gains.argmax(axis=1)
+        best, left, rows = gains[nodes, choices], lefts[nodes, :, choices], totals[:, -1, 0]
+        enough = np.maximum(self._settings.min_impurity_split, _ROUNDING * parent[:, 0])
+        splits = (best > enough) & (rows >= self._least_to_split)
+        sides, places = np.divmod(choices, len(self._code))
+        features = self._feature[places]
+        # Where training saw no gap, one goes with the majority.
+        missing_left = np.where(has_gaps[nodes, features], sides == 1, 2 * left[:, -1] > rows)
+        fields = best, features, self._code[places], missing_left | ~self._ordered[places]
+        found = map(Split, *(field.tolist() for field in fields), left)
+        return [split if taken else None for split, taken in zip(found, splits.tolist(), strict=True)]
 
     def _merits(self, lefts: Sums, rights: Sums, bounds: Floats) -> Floats:
         """Of both sides, as nodes × candidates; -inf where a side would be too small or out of order."""
