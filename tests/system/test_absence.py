@@ -71,7 +71,7 @@ def test_five_clients_finish_after_one_is_killed_and_it_cleans_up_when_it_return
 @pytest.mark.long
 def test_a_client_that_is_started_again_rejoins_and_so_does_one_that_missed_the_start(five, bank):
     five.stop("south")
-    job_id = submit(bank, job_of("homo_lr", "rejoined", min_clients=3, max_iter=1500))
+    job_id = submit(bank, job_of("homo_lr", "rejoined", min_clients=3, max_iter=1000))
     until_training(bank, job_id, steps=2)
     five.kill("outsider")
     until(bank, job_id, lambda summary: counts(summary) == [4, 3] or summary["error"])
