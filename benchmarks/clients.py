@@ -74,7 +74,9 @@ def absence(_: Stack | None) -> Rows:
             "auc_with_all": train(job, _fifths(pooled)),
             "auc_with_one_gone_halfway": train(job, _fifths(pooled), role=breaking(halfway), absences=_GONE),
         }
-        rows[job["algorithm"]] = {key: roc_auc_score(test.y, one.outputs(test)[:, 1]) for key, one in models.items()}
+        rows[job["algorithm"]] = {
+            key: roc_auc_score(test.y, one.outputs(test)[:, 1]) for key, one in models.items()
+        }
     return rows
 
 
@@ -88,20 +90,29 @@ def _likeness(truth: Any, estimate: Any) -> float:
 
 
 def _from_sums(frame: pd.DataFrame) -> Figures:
-    """At its worst: the same model's sums, with and without the last client. Medians over the sites' secrets."""
+    """At its worst: the same model's sums, with and without the last client. Medians of many draws."""
     columns, labels = frame.drop(columns=["id", "y"]).to_numpy(float), frame.y.to_numpy(float)
     scaled, residuals = (columns - columns.mean(axis=0)) / columns.std(axis=0), labels.mean() - labels
     codes = map(bin_codes, columns.T, bin_cuts(Pool(), columns.T, 32, 0))
     bins = np.hstack([one[:, None] == np.unique(one) for one in codes])
-    terms = {"column_means": scaled, "gradient": scaled * residuals[:, None], "root_histogram": bins * residuals[:, None]}
+    terms = {
+        "column_means": scaled,
+        "gradient": scaled * residuals[:, None],
+        "root_histogram": bins * residuals[:, None],
+    }
     *others, own = _fifths(frame)
     gone, draws = np.arange(len(frame)) >= len(frame) - len(own), []
     for draw in range(_DRAWS):
-        aside = [set_aside(bytes([draw, at]), NAMES[:-1], one.id.astype(str)) for at, one in enumerate(others)]
+        aside = [
+            set_aside(bytes([draw, at]), NAMES[:-1], one.id.astype(str)) for at, one in enumerate(others)
+        ]
         rest = ~np.concatenate([*aside, np.ones(len(own), bool)])
         count = len(frame) - rest.sum() / (1 - (LEAST_SHARE + MOST_SHARE) / 2)
         rate = (labels.sum() - labels[rest].mean() * (len(frame) - count)) / count
-        found = {"row_count_error": abs(count / len(own) - 1), "label_rate_error": abs(rate - labels[gone].mean())}
+        found = {
+            "row_count_error": abs(count / len(own) - 1),
+            "label_rate_error": abs(rate - labels[gone].mean()),
+        }
         found["exact_bins"] = np.mean(~bins[~rest & ~gone].any(axis=0)[bins[gone].any(axis=0)])
         for key, values in terms.items():
             usual = values.mean(axis=0)

@@ -62,7 +62,7 @@ def said(trained):
     return " ".join(trained.progress.warnings)
 
 
-@pytest.mark.parametrize("job", [LR, TREES, long(NN), long(ADAM)], ids=algorithm_of)
+@pytest.mark.parametrize("job", [long(LR), TREES, long(NN), long(ADAM)], ids=algorithm_of)
 def test_with_everyone_there_the_model_is_that_without_min_clients_also_after_a_crash(job):
     plain = train(job | {"params": job["params"] | {"min_clients": None}}, THREE)
     trained = going(job, THREE, [3], [()])
@@ -71,7 +71,7 @@ def test_with_everyone_there_the_model_is_that_without_min_clients_also_after_a_
     assert plain.bundle.manifest.participation is None and "participation" not in plain.progress.details
 
 
-@pytest.mark.parametrize("job", [TREES, long(LR), long(NN), ADAM], ids=algorithm_of)
+@pytest.mark.parametrize("job", [TREES, long(LR), long(NN), long(ADAM)], ids=algorithm_of)
 def test_a_client_that_comes_back_gets_the_model_and_counts_again(job):
     last = 5 if job is ADAM else 4
     trained = going(job, THREE, [3, last], [(), ["south"], ()])
@@ -102,6 +102,7 @@ def test_the_solver_ends_at_the_optimum_of_the_rows_that_count_under_the_first_s
     assert "converged without west" in said(trained) and "set aside 5% to 15%" in said(trained)
 
 
+@pytest.mark.long
 def test_trees_keep_their_first_rounds_their_bins_and_a_class_that_only_the_absent_client_had():
     frames = [*deal(FRAME, 500), table(100, seed=1).assign(y=2)]
     whole, trained = train(TREES, frames), going(TREES, frames, [3], [(), ["south"]])
@@ -112,6 +113,7 @@ def test_trees_keep_their_first_rounds_their_bins_and_a_class_that_only_the_abse
     assert trained.bundle.manifest.classes == [0, 1, 2] and "With two clients" in said(trained)
 
 
+@pytest.mark.long
 def test_a_client_that_never_came_or_went_at_the_very_end_is_named():
     never, late = going(LR, THREE, [], [["south"]]), going(TREES, THREE, ["scoring"], [(), ["south"]])
     assert "lacks the rows of south, which took part in none" in said(never)
@@ -120,6 +122,19 @@ def test_a_client_that_never_came_or_went_at_the_very_end_is_named():
     assert late.bundle.manifest.reference["rows"] == late.progress.rows < 800
 
 
+def test_a_client_that_missed_the_final_checkpoint_hears_that_there_is_nothing_to_do():
+    def role(ctx):
+        if ctx.is_concluded():
+            return "concluded", ctx.result
+        ctx.conclude({"of": ctx.party})
+        raise Crash
+
+    ran = train(LR, THREE, role=role, absences=[["south"], ()], tidy=True).ran
+    assert ran["north"].returned == ("concluded", {"of": "north"})
+    assert ran["south"].returned == ("concluded", None)
+
+
+@pytest.mark.long
 def test_a_client_that_first_comes_late_must_fit_the_classes_that_were_agreed():
     assert periods(going(TREES, THREE, [3], [["south"], ()])) == [(1, 2, 2), (3, 5, 3)]
     with pytest.raises(LeveretError) as caught:

@@ -54,6 +54,16 @@ def test_large_values_cost_small_ones_no_precision():
         assert average == pytest.approx(np.average(values, axis=0, weights=[1, 2, 3]), rel=1e-15)
 
 
+def test_totals_that_travel_with_words_are_as_exact_as_those_that_travel_alone():
+    def work(team, number):
+        arrays = [[-1e300 * number, 5e-324], [np.nextafter(2, 0)], []]
+        totals, words = team.totals_and_add(arrays, np.array([-(2**60), number]))
+        return totals, team.totals(arrays), words.tolist()
+
+    for joined, alone, words in together(work):
+        assert joined == alone and words == [-3 * 2**60, 3]
+
+
 def test_ranks_in_the_pooled_rows_are_those_of_the_rows_put_together():
     generator = np.random.default_rng(0)
     smooth = np.array([generator.normal(size=3001), 1.7e9 + generator.random(3001)])

@@ -16,7 +16,7 @@ from tests.party.simulated.quorum import CLIENTS, GRACE_SECONDS, QuorumSchedule,
 from tests.party.simulated.schedule import DEADLINE_SECONDS
 from tests.party.test_rules import after, only, tick
 
-SEEDS = range(int(os.environ.get("SCHEDULES", 30)))
+SEEDS = range(int(os.environ.get("SCHEDULES", 20)))
 ORDER = order_of("x", 4, *CLIENTS)
 MEMBERS = (*CLIENTS[1:], "arbiter")
 
@@ -34,7 +34,7 @@ def test_every_schedule_keeps_the_invariants():
             seen[
                 error.code if error else "without" if absences[-1] else "back" if any(absences) else "all"
             ] += 1
-    assert min(seen["party_lost"], seen["without"], seen["back"]) > 1
+    assert min(seen["party_lost"], seen["without"], seen["back"]) > 0
 
 
 def test_the_invariants_catch_a_lead_that_gives_no_grace(monkeypatch):

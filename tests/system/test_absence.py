@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from leveret.client import models
-from leveret.pipeline import HomoLR, HomoNN, HomoSecureBoost
-from tests.support.jobs import horizontal
+from leveret.pipeline import HomoLR, HomoNN, HomoSecureBoost, PipeLine
+from tests.support.jobs import horizontal, write_data
 from tests.support.running import leftovers, submit, until, until_training
 from tests.support.servers import eventually
 from tests.support.stack import answer, command
@@ -96,6 +96,13 @@ def test_a_job_below_its_minimum_fails_and_names_who_is_missing(five, bank):
     eventually(lambda: not leftovers(five, CLIENTS), "the job's leftovers to go")
 
 
-@pytest.mark.parametrize("component", [HomoLR, HomoNN, HomoSecureBoost])
-def test_each_component_takes_the_settings(component):
-    assert component(min_clients=3, grace_seconds=10).min_clients == 3
+@pytest.mark.long
+def test_a_pipeline_takes_the_settings_and_runs_embedded(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = {name: pd.read_csv(write_data(tmp_path) / f"rows_{name}.csv") for name in CLIENTS[:3]}
+    for component in (HomoLR, HomoSecureBoost):
+        pipeline = PipeLine().set_roles(guest="bank", host=["bureau", "north"])
+        pipeline.add_component(component(label="y", min_clients=2, grace_seconds=20))
+        summary = pipeline.fit(data=data).summary
+        assert (summary["absent"], counts(summary)) == ([], [3])
+    assert HomoNN(min_clients=2).min_clients == 2

@@ -110,7 +110,7 @@ def _data(material: Material) -> Iterator[Block]:
         lines.append(line)
     whose = "that all parties share" if job.vertical else "of all parties together"
     if material.summary.get("absent"):
-        whose = "of the parties that were present at the end"
+        whose = "of the parties that counted at the end"
     held = f" It held {job.validation_fraction:.0%} of the ids out." * bool(job.validation_fraction)
     yield f"It was trained on {rows:,} rows {whose}.{held} Each dataset's fingerprint follows its name."
     yield filled("", lines)

@@ -52,7 +52,9 @@ class Team(Pool):
         """`totals` and `add` in one trip."""
         limbs = fixed.to_limbs(fixed.pack_integers([*map(fixed.exact_sum, arrays)], fixed.EXACT_BYTES))
         pooled = self.add(np.concatenate([limbs, words]))
-        sums = fixed.unpack_integers(fixed.from_limbs(pooled[: len(limbs)]), fixed.EXACT_BYTES, len(self.clients))
+        sums = fixed.unpack_integers(
+            fixed.from_limbs(pooled[: len(limbs)]), fixed.EXACT_BYTES, len(self.clients)
+        )
         return [Fraction(total, fixed.EXACT_UNIT) for total in sums], pooled[len(limbs) :]
 
     def average(self, values: Floats, weight: int, all_weights: int) -> Floats:

@@ -22,7 +22,9 @@ class PooledTable:
 
     by_level = False
 
-    def __init__(self, pool: Pool, binned: Binned, terms: Floats, drawn: NDArray[np.bool_], pooled: int) -> None:
+    def __init__(
+        self, pool: Pool, binned: Binned, terms: Floats, drawn: NDArray[np.bool_], pooled: int
+    ) -> None:
         self._pool, self._binned, self._terms, self._drawn = pool, binned, terms, drawn
         self.features = binned.features
         self._bins = sum(feature.size for feature in self.features)
