@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from leveret_core.errors import ProtocolError
+from leveret_core.errors import LeveretError, ProtocolError
 
 Payload = dict[str, Any]
 Integers = NDArray[Any]
@@ -37,19 +37,19 @@ class Product:
 class Cipher(Protocol):
     """One party's keys, and the public key of its peer."""
 
-    def public_key(self) -> bytes: ...
+    def public_key(self) -> list[bytes]: ...
 
-    def meet(self, public_key: bytes) -> None:
+    def meet(self, public_key: object) -> None:
         """Check and keep the peer's public key."""
 
     def encrypt(self, matrix: Integers, product: Product) -> list[bytes]:
         """Encrypt signed integers under our own key."""
 
-    def check(self, encrypted: object, product: Product) -> list[bytes]:
-        """What the peer's `encrypt` gave, if it is well formed."""
+    def check(self, encrypted: object, product: Product) -> Any:
+        """What the peer's `encrypt` gave, if it is well formed, made ready for `multiply`."""
 
     def multiply(
-        self, clear: Integers, encrypted: list[bytes], addend: Integers, product: Product
+        self, clear: Integers, encrypted: Any, addend: Integers, product: Product
     ) -> list[bytes]:
         """`clear @ encrypted + addend` under the peer's key, re-randomised."""
 
@@ -58,6 +58,14 @@ class Cipher(Protocol):
 
     def prepare(self, to_encrypt: Sequence[Product], to_multiply: Sequence[Product]) -> None:
         """Do now the part of these operations that needs no operand."""
+
+
+def require_bounded(clear: Integers, product: Product) -> None:
+    """A larger entry, such as a negative one's residue, would give the right result and show in it."""
+    if not -(1 << product.clear_bits) <= clear.min() <= clear.max() <= 1 << product.clear_bits:
+        raise LeveretError(
+            "overflow", "A factor of an encrypted product is too large to stay hidden, so nothing was sent."
+        )
 
 
 def malformed(what: str) -> ProtocolError:

@@ -8,18 +8,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from leveret_core import limits
 from leveret_core.crypto import lattice_plan, paillier_plan
 from leveret_core.crypto.cipher import Product
-from leveret_core.crypto.lattice_plan import PLAIN_BITS
+from leveret_core.crypto.lattice_plan import MODULUS_BITS, PLAIN_BITS
 from leveret_core.crypto.ring import Ring
 from leveret_core.errors import InputError
 
 MAGNITUDE_BITS = 6
 MAGNITUDE = 1 << MAGNITUDE_BITS
 """Operands and results stay below this."""
+MARGIN_BITS = 40
+"""All results of a job together are within 2**-40 of ones made without their clear operands."""
 
 _WHOLE_BITS = MAGNITUDE_BITS + 3  # A sign, and room to see that a result has passed the limit.
 _DEFAULT_PRECISION = 13
@@ -34,6 +37,9 @@ class LayerSettings:
 
     `batch_rows` and `link_mbps` only tune the packing. `precision` is the number of fraction bits kept of
     the host's output and of the gradient.
+
+    Without `gradient` the host gets none, and sends no share of its own. Unless it `trains`, the layer only
+    scores. It is planned for `steps` full batches, as one of `layers` that share their job's bound on leaks.
     """
 
     method: Literal["lattice", "paillier"]
@@ -43,6 +49,10 @@ class LayerSettings:
     key_length: int = 2048
     precision: int | None = None
     link_mbps: float | None = None
+    gradient: bool = True
+    trains: bool = True
+    steps: int = 1
+    layers: int = 1
 
     @property
     def operand_bits(self) -> int:
@@ -75,7 +85,7 @@ class LayerSettings:
         return Product(self.batch_rows, self.width, self.out_dim, clear_bits, self.ring.bits - 1)
 
     @property
-    def gradient(self) -> Product:
+    def slopes(self) -> Product:
         """`d @ [Whᵀ]`."""
         return Product(self.batch_rows, self.out_dim, self.width, self.operand_bits, self.ring.bits - 1)
 
@@ -85,9 +95,49 @@ class LayerSettings:
         return Product(self.out_dim, rows, self.width, *bits)
 
     @property
-    def step(self) -> tuple[Product, Product, Product]:
-        """The three products of a step on a full batch."""
-        return self.output, self.gradient, self.update(self.batch_rows)
+    def host_products(self) -> tuple[Product, ...]:
+        """Those of a step that are under the host's key."""
+        return (self.slopes,) * self.gradient + (self.update(self.batch_rows),) * self.trains
+
+    @property
+    def step(self) -> tuple[Product, ...]:
+        """The products of a step on a full batch."""
+        return self.output, *self.host_products
+
+    @property
+    def allowance(self) -> float:
+        """This layer's part of what the job may leak."""
+        return 2.0**-MARGIN_BITS / self.layers
+
+    @cached_property
+    def modulus_bits(self) -> int:
+        """The lattice cipher's narrowest modulus that keeps all steps within the allowance, or its widest."""
+        for bits in MODULUS_BITS:
+            step = sum(each.rows * each.columns * lattice_plan.leak(each, bits) for each in self.step)
+            if self.steps * step <= self.allowance:
+                break
+        return bits
+
+    @cached_property
+    def lattice_plans(self) -> tuple[lattice_plan.Plan, lattice_plan.Plan | None]:
+        """Under the guest's key, and under the host's if it needs one."""
+        terms, hosts = (self.modulus_bits, self.link_mbps, self.trains), self.host_products
+        guests = lattice_plan.choose_plan((self.output,), *terms)
+        return guests, lattice_plan.choose_plan(hosts, *terms) if hosts else None
+
+    @cached_property
+    def paillier_plan(self) -> paillier_plan.Plan:
+        """A key too short for one slot with the whole job's mask is lengthened."""
+        results = self.layers * self.steps * sum(each.rows * each.columns for each in self.step)
+        mask_bits = MARGIN_BITS + results.bit_length()
+        least = (paillier_plan.least_key_length(each, self.ring.bits, mask_bits) for each in self.step)
+        return paillier_plan.Plan(self.ring.bits, max(self.key_length, *least), mask_bits)
+
+    def leak(self, product: Product, rows: int) -> float:
+        """A bound on the distance between a result of this many rows and one made without its clear matrix."""
+        lattice = self.method == "lattice"
+        each = lattice_plan.leak(product, self.modulus_bits) if lattice else self.paillier_plan.leak(product)
+        return rows * product.columns * each
 
 
 def check_settings(settings: LayerSettings) -> None:
@@ -104,7 +154,6 @@ def check_settings(settings: LayerSettings) -> None:
         )
     if settings.method == "paillier":
         _check_key_length(settings)
-    # This limit also keeps the lattice cipher's privacy margin above 30 bits.
     if (size := step_bytes(settings)) > _STEP_BYTES:
         raise InputError(
             "layer_too_large",
@@ -112,13 +161,18 @@ def check_settings(settings: LayerSettings) -> None:
             f"{settings.out_dim} needs {size // limits.MIB:,} MiB of ciphertext a step, and the limit is "
             f"{_STEP_BYTES // limits.MIB:,} MiB. Lower batch_size, or narrow the layer.",
         )
+    if (margin := job_margin(settings)) < MARGIN_BITS:
+        raise InputError(
+            "past_leak_bound",
+            f"Over this whole job, the encrypted layer's leak could be bounded by 2^-{margin:.1f} only, and "
+            f"the limit is 2^-{MARGIN_BITS}. Use fewer epochs, folds or hosts, or narrow the layer.",
+        )
 
 
 def _check_key_length(settings: LayerSettings) -> None:
     lengths = paillier_plan.KEY_LENGTHS
-    least = max(
-        lengths[0], *(paillier_plan.least_key_length(each, settings.ring.bits) for each in settings.step)
-    )
+    bits = settings.ring.bits, paillier_plan.LEAST_MASK_BITS
+    least = max(lengths[0], *(paillier_plan.least_key_length(each, *bits) for each in settings.step))
     if not least <= settings.key_length <= lengths[-1]:
         raise InputError(
             "bad_key_length",
@@ -129,29 +183,17 @@ def _check_key_length(settings: LayerSettings) -> None:
 
 def step_bytes(settings: LayerSettings) -> int:
     """The ciphertext that one step on a full batch sends, in both directions together."""
-    if settings.method == "lattice":
-        return sum(
-            lattice_plan.choose_tiles(each, settings.link_mbps).traffic(each) for each in settings.step
-        )
-    count = sum(
-        packing.operands(product) + packing.results(product, product.rows)
-        for product, packing in _packings(settings)
-    )
-    return count * paillier_plan.ciphertext_bytes(settings.key_length)
+    if settings.method == "paillier":
+        return sum(map(settings.paillier_plan.traffic, settings.step))
+    guests, hosts = settings.lattice_plans
+    return guests.traffic(settings.output) + (sum(map(hosts.traffic, settings.host_products)) if hosts else 0)
 
 
 def privacy_margin(settings: LayerSettings) -> float:
     """m such that all of a step's results are within 2**-m of ones made without their clear operands."""
-    if settings.method == "lattice":
-        leaks = [lattice_plan.leak(product, settings.link_mbps) for product in settings.step]
-    else:
-        leaks = [
-            product.rows * product.columns * paillier_plan.leak(packing, settings.ring.bits)
-            for product, packing in _packings(settings)
-        ]
-    return -math.log2(sum(leaks))
+    return -math.log2(sum(settings.leak(product, product.rows) for product in settings.step))
 
 
-def _packings(settings: LayerSettings) -> list[tuple[Product, paillier_plan.Packing]]:
-    bits, key_length = settings.ring.bits, settings.key_length
-    return [(product, paillier_plan.choose_packing(product, bits, key_length)) for product in settings.step]
+def job_margin(settings: LayerSettings) -> float:
+    """The same for all `steps` of all `layers`."""
+    return privacy_margin(settings) - math.log2(settings.steps * settings.layers)

@@ -11,10 +11,11 @@ import joblib
 import numpy as np
 
 from leveret_core.crypto import paillier_keys as keys
-from leveret_core.crypto.cipher import Integers, Product, blobs, malformed
+from leveret_core.crypto.cipher import Integers, Product, blobs, malformed, require_bounded
 from leveret_core.crypto.paillier_keys import Big, PublicKey
-from leveret_core.crypto.paillier_plan import Packing, carry_masks, choose_packing, ciphertext_bytes
+from leveret_core.crypto.paillier_plan import FLOOD_BYTES, Packing, Part, Plan, carry_masks, ciphertext_bytes
 from leveret_core.crypto.ring import Ring
+from leveret_core.errors import ProtocolError
 
 _LEAST_TASK = 8  # Fewer items than this do not repay a trip to a worker.
 _STOCK = 4096
@@ -47,20 +48,30 @@ class _Zeros:
 
 
 class PaillierCipher:
-    def __init__(self, ring: Ring, key_length: int) -> None:
-        self._ring, self._key_length = ring, key_length
-        self._size = ciphertext_bytes(key_length)
-        self._own, self._secret = keys.generate(key_length)
-        self._own_zeros = _Zeros(self._own, self._own.exponent_bytes)
+    """A party has a key only if some product is under it."""
 
-    def public_key(self) -> bytes:
-        return self._write([self._own.modulus, self._own.residue])[0]
+    def __init__(self, plan: Plan, own_key: bool = True, peer_key: bool = True) -> None:
+        self._plan, self._ring, self._key_length = plan, Ring(plan.ring_bits), plan.key_length
+        self._size, self._peer_key = ciphertext_bytes(plan.key_length), peer_key
+        self._public: list[bytes] = []
+        if own_key:
+            self._own, self._secret = keys.generate(plan.key_length)
+            self._own_zeros = _Zeros(self._own, self._own.exponent_bytes)
+            self._public = [self._write([self._own.modulus, self._own.residue])]
 
-    def meet(self, public_key: bytes) -> None:
+    def public_key(self) -> list[bytes]:
+        return self._public
+
+    def meet(self, public_key: object) -> None:
+        if not self._peer_key:
+            blobs(public_key, [])
+            return
         wrong_length = malformed(f"a Paillier key that does not have the job's {self._key_length} bits")
-        if not isinstance(public_key, bytes) or len(public_key) != 2 * self._size:
-            raise wrong_length
-        key = PublicKey(*self._numbers(public_key))
+        try:
+            (blob,) = blobs(public_key, [2 * self._size])
+        except ProtocolError:
+            raise wrong_length from None
+        key = PublicKey(*self._numbers(blob))
         if key.modulus.bit_length() != self._key_length:
             raise wrong_length
         if (
@@ -70,16 +81,35 @@ class PaillierCipher:
         ):
             raise malformed("a Paillier key that is not valid")
         self._peer = key
-        self._peer_zeros = _Zeros(key, key.exponent_bytes + keys.FLOOD_BYTES)
+        self._peer_zeros = _Zeros(key, key.exponent_bytes + FLOOD_BYTES)
 
     def prepare(self, to_encrypt: Sequence[Product], to_multiply: Sequence[Product]) -> None:
-        operands = sum(self._packing(product).operands(product) for product in to_encrypt)
-        results = sum(self._packing(product).results(product, product.rows) for product in to_multiply)
-        self._own_zeros.fill(min(operands, _STOCK))
-        self._peer_zeros.fill(min(results, _STOCK))
+        if operands := sum(part.operands for each in to_encrypt for part in self._plan.parts(each)):
+            self._own_zeros.fill(min(operands, _STOCK))
+        if results := sum(part.results(each.rows) for each in to_multiply for part in self._plan.parts(each)):
+            self._peer_zeros.fill(min(results, _STOCK))
 
     def encrypt(self, matrix: Integers, product: Product) -> list[bytes]:
-        packing = self._packing(product)
+        return [self._encrypt(matrix[:, part.columns], part) for part in self._plan.parts(product)]
+
+    def check(self, encrypted: object, product: Product) -> list[list[Big]]:
+        sizes = [part.operands * self._size for part in self._plan.parts(product)]
+        return [self._read(blob, self._peer) for blob in blobs(encrypted, sizes)]
+
+    def multiply(
+        self, clear: Integers, encrypted: list[list[Big]], addend: Integers, product: Product
+    ) -> list[bytes]:
+        require_bounded(clear, product)
+        pairs = zip(self._plan.parts(product), encrypted, strict=True)
+        return [self._multiply(clear, operands, addend[:, part.columns], part) for part, operands in pairs]
+
+    def decrypt(self, result: object, rows: int, product: Product) -> Integers:
+        parts = self._plan.parts(product)
+        found = blobs(result, [part.results(rows) * self._size for part in parts])
+        return np.hstack([self._decrypt(blob, rows, part) for part, blob in zip(parts, found, strict=True)])
+
+    def _encrypt(self, matrix: Integers, part: Part) -> bytes:
+        packing, product = part.packing, part.product
         messages = [
             _pack(row, packing) << (place * packing.columns * packing.slot_bits)
             for start in range(0, product.columns, packing.columns)
@@ -89,24 +119,19 @@ class PaillierCipher:
         pairs = zip(self._own_zeros.take(len(messages)), messages, strict=True)
         return self._write(keys.add_plain(zero, message, self._own) for zero, message in pairs)
 
-    def check(self, encrypted: object, product: Product) -> list[bytes]:
-        return blobs(encrypted, [self._packing(product).operands(product) * self._size])
-
-    def multiply(
-        self, clear: Integers, encrypted: list[bytes], addend: Integers, product: Product
-    ) -> list[bytes]:
-        packing, key, ring = self._packing(product), self._peer, self._ring
+    def _multiply(self, clear: Integers, operands: list[Big], addend: Integers, part: Part) -> bytes:
+        packing, product, key, ring = part.packing, part.product, self._peer, self._ring
         bands, groups = -(-len(clear) // packing.fold), packing.groups(product)
         rows = _padded(clear, bands * packing.fold, product.inner).reshape(bands, -1).tolist()
         addends = _padded(ring.reduce(addend), bands * packing.fold, groups * packing.columns)
-        operands, depth = self._read(encrypted[0], key), packing.fold * product.inner
+        depth = packing.fold * product.inner
         masks = carry_masks(packing, ring.bits)
         span = masks.stop - masks.start
         results = []
-        for group, part in enumerate(np.hsplit(addends, groups)):
+        for group, some in enumerate(np.hsplit(addends, groups)):
             sums = _spread(keys.combine, rows, operands[group * depth : (group + 1) * depth], key)
             for total, zero, values in zip(
-                sums, self._peer_zeros.take(bands), part.reshape(bands, -1), strict=True
+                sums, self._peer_zeros.take(bands), some.reshape(bands, -1), strict=True
             ):
                 masked = [
                     each + ((masks.start + secrets.randbelow(span)) << ring.bits) for each in values.tolist()
@@ -114,9 +139,8 @@ class PaillierCipher:
                 results.append(keys.add_plain(total * zero % key.square, _pack(masked, packing), key))
         return self._write(results)
 
-    def decrypt(self, result: object, rows: int, product: Product) -> Integers:
-        packing = self._packing(product)
-        (blob,) = blobs(result, [packing.results(product, rows) * self._size])
+    def _decrypt(self, blob: bytes, rows: int, part: Part) -> Integers:
+        packing, product = part.packing, part.product
         messages = np.array(_spread(keys.decrypt, self._read(blob, self._own), self._secret), dtype=object)
         slots = [
             self._ring.reduce(messages >> (slot * packing.slot_bits))
@@ -125,11 +149,8 @@ class PaillierCipher:
         by_group = np.stack(slots, axis=-1).reshape(packing.groups(product), -1, packing.columns)
         return np.hstack(list(by_group))[:rows, : product.columns]
 
-    def _packing(self, product: Product) -> Packing:
-        return choose_packing(product, self._ring.bits, self._key_length)
-
-    def _write(self, numbers: Iterable[Big]) -> list[bytes]:
-        return [b"".join(number.to_bytes(self._size, "little") for number in numbers)]
+    def _write(self, numbers: Iterable[Big]) -> bytes:
+        return b"".join(number.to_bytes(self._size, "little") for number in numbers)
 
     def _numbers(self, blob: bytes) -> list[Big]:
         size = self._size

@@ -19,11 +19,10 @@ from typing import Any
 
 import gmpy2
 
+from leveret_core.crypto.paillier_plan import FLOOD_BYTES
+
 Big = Any  # gmpy2.mpz
 _Table = list[tuple[Big, Big]]
-
-FLOOD_BYTES = 20
-"""A result's exponent is this much longer than an operand's, so it drowns what the operands brought."""
 
 _TABLED_BASES = 128
 _WINDOWS = range(2, 9)
@@ -85,7 +84,7 @@ def _table(base: Big, window: int, key: PublicKey) -> _Table:
 
 @lru_cache(maxsize=8)
 def _residue_tables(key: PublicKey) -> list[_Table]:
-    """One table for each byte of an exponent: 26 MB at 2048 bits."""
+    """One table for each byte of an exponent: 27 MB at 2048 bits."""
     tables, base = [], key.residue
     for _ in range(key.exponent_bytes + FLOOD_BYTES):
         tables.append(_table(base, 8, key))

@@ -3,10 +3,11 @@
 Each party has its own key; [x]g is x under the guest's. With `a` the host's output and `d` the gradient at
 z = aW, a step is one round trip:
 
-    host to guest   [a·Wg + a·Wh]g, [a]h, [Wh]h          the guest reads z, and takes R from Wg
-    guest to host   [d·Whᵀ + d·Wgᵀ]h, [R − lr·aᵀd]h, [Wg]g   the host reads its gradient, and adds to Wh
+    host to guest   [a]h, [Wh]h;  [a·Wg + a·Wh]g      the guest reads z
+    guest to host   [Wg − R]g;  [d·Whᵀ + d·Wgᵀ]h, [R − lr·aᵀd]h    the host reads its gradient, and adds to Wh
 
-The host's first value leaves ahead of the other two, its operands, so the guest works while it encrypts them.
+R is uniform. What stands before a semicolon needs no product, so it leaves ahead, and travels and is made
+ready while the products are computed. A layer without a gradient leaves out [Wh]h and the product with it.
 Keys and masks are fresh and cancel exactly. Only rounding and the noise on results come from the caller's
 generator, so the same W and generator give the same bits. Nothing here does any I/O.
 """
@@ -15,16 +16,20 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
-from leveret_core.crypto.cipher import Cipher, Integers, Payload, malformed
+from leveret_core.crypto.cipher import Cipher, Integers, Payload, Product, malformed
 from leveret_core.crypto.lattice import LatticeCipher
 from leveret_core.crypto.layer_settings import MAGNITUDE, LayerSettings, check_settings, privacy_margin
 from leveret_core.crypto.paillier import PaillierCipher
-from leveret_core.errors import InputError, LeveretError
+from leveret_core.errors import InputError, LeveretError, ProtocolError
 
 __all__ = [
     "GuestLayer",
@@ -59,6 +64,14 @@ def open_shares(settings: LayerSettings, guest_share: Share, host_share: Share) 
     return ring.decode(ring.from_limbs(guest_share) + ring.from_limbs(host_share), settings.weight_bits)
 
 
+def _cipher(settings: LayerSettings, at_guest: bool) -> Cipher:
+    guests, hosts = settings.lattice_plans if settings.method == "lattice" else (None, None)
+    if guests:
+        return LatticeCipher(guests, hosts) if at_guest else LatticeCipher(hosts, guests)
+    host_key = bool(settings.host_products)
+    return PaillierCipher(settings.paillier_plan, own_key=at_guest or host_key, peer_key=not at_guest or host_key)
+
+
 class _Side:
     def __init__(self, settings: LayerSettings, share: Share) -> None:
         check_settings(settings)
@@ -71,15 +84,25 @@ class _Side:
         self._settings = settings
         self._ring = settings.ring
         self._weights = self._ring.from_limbs(share)
-        self._cipher: Cipher = (
-            LatticeCipher(settings.link_mbps)
-            if settings.method == "lattice"
-            else PaillierCipher(self._ring, settings.key_length)
-        )
+        self._cipher = _cipher(settings, at_guest=isinstance(self, GuestLayer))
+        self._leaked = 0.0
 
     @property
     def share(self) -> Share:
         return self._ring.to_limbs(self._weights)
+
+    def _product(
+        self, clear: Integers, encrypted: object, addend: Integers, product: Product
+    ) -> Callable[[], list[bytes]]:
+        """The work of one product, once its leak is counted. Each side counts for itself."""
+        self._leaked += self._settings.leak(product, len(clear))
+        if self._leaked > self._settings.allowance:
+            raise ProtocolError(
+                "past_leak_bound",
+                "The encrypted layer has been asked for more rows than its bound on leaks allows under one "
+                "set of keys. Start a new job or session.",
+            )
+        return partial(self._cipher.multiply, clear, encrypted, addend, product)
 
     def _noise(self, operand: Integers, columns: int, rng: np.random.Generator) -> Integers:
         """Half a unit of the operand's last place, without which an exact product could be factored.
@@ -102,7 +125,14 @@ class _Side:
 class GuestLayer(_Side):
     """The party that learns `z`, and supplies the gradient."""
 
-    _next: tuple[Integers, list[bytes]] | None = None
+    _next: Integers | None = None
+    _inputs: object = None
+    _host_share: object = None
+
+    def __init__(self, settings: LayerSettings, share: Share) -> None:
+        super().__init__(settings, share)
+        # Paillier spreads each product over the cores itself.
+        self._threaded = settings.method == "lattice" and joblib.effective_n_jobs(None) > 1
 
     def opening(self) -> Payload:
         share = self._cipher.encrypt(self._weights, self._settings.output)
@@ -121,52 +151,69 @@ class GuestLayer(_Side):
         z = self._ring.decode(residues, self._settings.result_bits)
         return np.where((np.abs(z) < MAGNITUDE).all(axis=1, keepdims=True), z, np.nan)
 
-    def backward(self, operands: Payload, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
-        """`operands` is what the host's method of that name gave for the batch whose gradient is `d`."""
+    def next_share(self) -> Payload:
+        """The share that the next `backward` leaves us with. It is uniform, and so is its difference R."""
+        self._next = self._ring.uniform((self._settings.width, self._settings.out_dim))
+        return {"share": self._cipher.encrypt(self._next, self._settings.output)}
+
+    def take_operands(self, payload: Payload, rows: int) -> None:
+        """What the host's `operands` gave for the next `backward`."""
+        inputs, *share = _fields(payload, "inputs", *["share"] * self._settings.gradient)
+        inputs = self._cipher.check(inputs, self._settings.update(rows))
+        if share:
+            self.take_share(*share)
+        self._inputs = inputs
+
+    def take_share(self, encrypted_share: object) -> None:
+        """What the host's `encrypted_share` gave, for any number of `gradient`s."""
+        self._host_share = self._cipher.check(encrypted_share, self._settings.slopes)
+
+    def backward(self, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
+        """Each call needs a `next_share` and a `take_operands` of its own."""
+        assert self._next is not None and self._inputs is not None
         settings, ring, rows = self._settings, self._ring, len(d)
         _expect_shape(d, rows, settings.out_dim)
-        inputs, host_share = _fields(operands, "inputs", "share")
-        inputs = self._cipher.check(inputs, settings.update(rows))
         d = np.asarray(d, np.float64)
         what = "The gradient at the interactive layer, times interactive_layer_lr,"
         with np.errstate(invalid="ignore", over="ignore"):
             step = np.ldexp(_bounded(lr * d, what, _SLOW_DOWN), settings.update_bits)
         # Plain rounding would turn most of a large batch's small entries to zero.
         step = ring.encode(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)), 0)
-        gradient = self.gradient(host_share, d, rng)
-        (weights, share), self._next = self._next or self._next_share(), None
-        update = self._cipher.multiply(-step.T, inputs, (self._weights - weights).T, settings.update(rows))
-        self._weights = weights
-        return gradient | {"update": update, "share": share}
+        update = self._product(-step.T, self._inputs, (self._weights - self._next).T, settings.update(rows))
+        if not settings.gradient:
+            payload = {"update": update()}
+        elif self._threaded:
+            with ThreadPoolExecutor(1) as pool:
+                updating = pool.submit(update)
+                payload = self.gradient(d, rng) | {"update": updating.result()}
+        else:
+            payload = self.gradient(d, rng) | {"update": update()}
+        self._weights, self._next, self._inputs, self._host_share = self._next, None, None, None
+        return payload
 
-    def gradient(self, host_share: object, d: NDArray[np.float64], rng: np.random.Generator) -> Payload:
-        """`d·Wᵀ` for the host, given its `encrypted_share`. It changes no weight."""
+    def gradient(self, d: NDArray[np.float64], rng: np.random.Generator) -> Payload:
+        """`d·Wᵀ` for the host. It changes no weight."""
+        assert self._host_share is not None
         settings = self._settings
-        operand = self._cipher.check(host_share, settings.gradient)
         _, exponent = math.frexp(max(np.abs(d).max(), 2.0**-_MAX_EXPONENT))
         if exponent > _MAX_EXPONENT:
             raise _overflow("The gradient at the interactive layer", _SLOW_DOWN)
         scaled = self._ring.encode(d, settings.operand_bits - exponent)
         own_part = scaled @ self._weights.T + self._noise(scaled, settings.width, rng)
-        product = self._cipher.multiply(scaled, operand, own_part, settings.gradient)
-        return {"gradient": product, "exponent": exponent}
+        product = self._product(scaled, self._host_share, own_part, settings.slopes)
+        return {"gradient": product(), "exponent": exponent}
 
     def prepare(self) -> None:
         """Do the part of the next `backward` that needs no operand. Call it while the host computes."""
-        self._next = self._next or self._next_share()
-        self._cipher.prepare([], self._settings.step[1:])
-
-    def _next_share(self) -> tuple[Integers, list[bytes]]:
-        """A uniform share and its encryption. R is its difference from the present one, so as uniform."""
-        weights = self._ring.uniform((self._settings.width, self._settings.out_dim))
-        return weights, self._cipher.encrypt(weights, self._settings.output)
+        self._cipher.prepare([], self._settings.host_products)
 
 
 class HostLayer(_Side):
     """The party that supplies `a`, and learns its gradient."""
 
-    _batch: Integers | None = None
-    """The encoded `a` that waits for its gradient."""
+    _rows: int | None = None
+    """Those of the batch that waits for its backward pass."""
+    _next_share: object = None
 
     def opening(self) -> Payload:
         return {"key": self._cipher.public_key()}
@@ -176,53 +223,57 @@ class HostLayer(_Side):
         self._cipher.meet(key)
         self._guest_share = self._cipher.check(share, self._settings.output)
 
+    def operands(self, a: Floats) -> Payload:
+        """What the guest needs for the backward pass of a batch."""
+        inputs = {"inputs": self._cipher.encrypt(self._scaled(a), self._settings.update(len(a)))}
+        return inputs | {"share": self.encrypted_share()} if self._settings.gradient else inputs
+
     def forward(self, a: Floats, rng: np.random.Generator, train: bool) -> Payload:
-        settings, rows = self._settings, len(a)
-        _expect_shape(a, rows, settings.width)
+        settings, scaled = self._settings, self._scaled(a)
+        own_part = scaled @ self._weights + self._noise(scaled, settings.out_dim, rng)
+        self._rows = len(a) if train else None
+        return {"output": self._product(scaled, self._guest_share, own_part, settings.output)()}
+
+    def _scaled(self, a: Floats) -> Integers:
+        _expect_shape(a, len(a), self._settings.width)
         remedy = (
             "Scale the host's columns, end its bottom in Tanh or a normalisation, or lower the learning rate."
         )
-        bounded = _bounded(a, "The host's bottom output", remedy)
-        scaled = self._ring.encode(bounded, settings.operand_bits)
-        own_part = scaled @ self._weights + self._noise(scaled, settings.out_dim, rng)
-        self._batch = scaled if train else None
-        return {"output": self._cipher.multiply(scaled, self._guest_share, own_part, settings.output)}
-
-    def operands(self) -> Payload:
-        """What the guest needs for the backward pass of the batch that was last sent for training."""
-        assert self._batch is not None
-        return {
-            "inputs": self._cipher.encrypt(self._batch, self._settings.update(len(self._batch))),
-            "share": self.encrypted_share(),
-        }
+        return self._ring.encode(_bounded(a, "The host's bottom output", remedy), self._settings.operand_bits)
 
     def encrypted_share(self) -> list[bytes]:
-        return self._cipher.encrypt(self._weights.T, self._settings.gradient)
+        assert self._settings.gradient
+        return self._cipher.encrypt(self._weights.T, self._settings.slopes)
+
+    def take_next_share(self, payload: Payload) -> None:
+        """What the guest's `next_share` gave. It counts from the next `backward` on."""
+        (share,) = _fields(payload, "share")
+        self._next_share = self._cipher.check(share, self._settings.output)
 
     def gradient(self, payload: Payload, rows: int) -> NDArray[np.float64]:
         """Read what the guest's method of this name gave."""
         gradient, exponent = _fields(payload, "gradient", "exponent")
         if type(exponent) is not int or abs(exponent) > _MAX_EXPONENT:
             raise malformed("a gradient with an impossible scale")
-        residues = self._cipher.decrypt(gradient, rows, self._settings.gradient)
+        residues = self._cipher.decrypt(gradient, rows, self._settings.slopes)
         return np.ldexp(self._read(residues, "The host's scaled gradient"), exponent)
 
-    def backward(self, payload: Payload) -> NDArray[np.float64]:
-        if self._batch is None:
+    def backward(self, payload: Payload) -> NDArray[np.float64] | None:
+        """Take the step. Returns the gradient, if the layer has one."""
+        if self._rows is None or self._next_share is None:
             raise malformed("a gradient for no training batch")
-        settings, rows = self._settings, len(self._batch)
-        gradient, exponent, update, share = _fields(payload, "gradient", "exponent", "update", "share")
-        share = self._cipher.check(share, settings.output)
+        settings, rows = self._settings, self._rows
+        names = ("gradient", "exponent") * settings.gradient
+        update, *gradient = _fields(payload, "update", *names)
         change = self._cipher.decrypt(update, settings.out_dim, settings.update(rows))
-        found = self.gradient({"gradient": gradient, "exponent": exponent}, rows)
+        found = self.gradient(dict(zip(names, gradient, strict=True)), rows) if names else None
         self._weights = self._ring.centre(self._weights + change.T)
-        self._guest_share, self._batch = share, None
+        self._guest_share, self._next_share, self._rows = self._next_share, None, None
         return found
 
     def prepare(self) -> None:
-        """Do the part of the next `forward` that needs no operand. Call it while the guest computes."""
-        output, gradient, update = self._settings.step
-        self._cipher.prepare([gradient, update], [output])
+        """Do the part of the next step that needs no operand. Call it while the guest computes."""
+        self._cipher.prepare(self._settings.host_products, [self._settings.output])
 
 
 def _fields(payload: object, *names: str) -> list[Any]:

@@ -12,6 +12,9 @@ from leveret_core.nn.definitions import Network
 from leveret_core.plain import Settings, validate
 from leveret_core.vertical.network.job import HeteroNNJob, Interactive
 from leveret_core.vertical.network.label_unit import LabelUnit
+from leveret_core.vertical.network.load import Load
+
+_ONE_ROW = Load(1)
 
 
 class Cipher(Settings):
@@ -30,12 +33,12 @@ class Cipher(Settings):
             out_dim=job.interactive.out_dim,
         )
 
-    def layer(self, width: int, batch_rows: int, link_mbps: float | None = None) -> LayerSettings | None:
+    def layer(self, width: int, load: Load = _ONE_ROW, link_mbps: float | None = None) -> LayerSettings | None:
         """The settings of the layer shared with a host of this width, or None without encryption."""
         if self.method == "none":
             return None
         return LayerSettings(
-            self.method, width, self.out_dim, batch_rows, self.key_length, self.precision, link_mbps
+            self.method, width, self.out_dim, key_length=self.key_length, precision=self.precision, link_mbps=link_mbps, **load._asdict()
         )
 
 

@@ -107,7 +107,7 @@ def _bottom(opened: Opened, part: Bundle) -> Callable[[Inputs], Tensor]:
 
 def _term(opened: Opened, design: GuestDesign, host: str) -> Callable[[Inputs], Tensor]:
     part, weights = opened.others[host], opened.own.tensors[LAYER + host]
-    if settings := design.cipher.layer(design.host_widths[host], 1):
+    if settings := design.cipher.layer(design.host_widths[host]):
         weights = open_shares(settings, weights, part.tensors[SHARE])
     bottom, matrix = _bottom(opened, part), torch.tensor(weights).float()
     return lambda inputs: bottom(inputs) @ matrix

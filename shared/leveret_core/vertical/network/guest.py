@@ -130,10 +130,10 @@ class Guest:
         network = self._network()
         if tensors := saved["tensors"] if saved else ctx.model and ctx.model.tensors:
             load_weights(network, tensors)
-            ends.open({host: tensors[LAYER + host] for host in ctx.peers}, run.batch_rows)
+            ends.open({host: tensors[LAYER + host] for host in ctx.peers}, run.load)
         else:
             drawn = network.host_weights.items()
-            ends.open({host: starting_weights(cipher, weights) for host, weights in drawn}, run.batch_rows)
+            ends.open({host: starting_weights(cipher, weights) for host, weights in drawn}, run.load)
             self._confuse(network)
         return self._learner(run, network, ends, self._decoys(run.splits["train"]), saved)
 

@@ -20,6 +20,7 @@ from leveret_core.vertical.network.feature_audit import feature_leak
 from leveret_core.vertical.network.inputs import BatchedRun, NetworkRows
 from leveret_core.vertical.network.job import HeteroNNJob
 from leveret_core.vertical.network.layer import HostEnd, check_width, starting_weights
+from leveret_core.vertical.network.load import Load
 from leveret_core.vertical.network.messages import Decision, EpochEnd, Selected
 from leveret_core.vertical.network.networks import (
     Bottom,
@@ -50,7 +51,7 @@ class Host:
         assert rows.bottom is not None and rows.width is not None
         self.design = HostDesign(cipher=Cipher.of(job), guest=job.guest, bottom=rows.bottom, width=rows.width)
         check_width(ctx.party, rows.width, job.interactive.out_dim)
-        self._check_layer(1)
+        self._check_layer(Load(1))
         self.first_epoch = 0
         if ctx.model:
             parent = HostDesign.of(ctx.model)
@@ -63,10 +64,10 @@ class Host:
             self.first_epoch = parent.epochs
 
     def check_run(self, run: BatchedRun) -> None:
-        self._check_layer(run.batch_rows)
+        self._check_layer(run.load)
 
-    def _check_layer(self, batch_rows: int) -> None:
-        if settings := self.design.cipher.layer(self.design.width, batch_rows, self._ctx.compute.link_mbps):
+    def _check_layer(self, load: Load) -> None:
+        if settings := self.design.cipher.layer(self.design.width, load, self._ctx.compute.link_mbps):
             check_settings(settings)
 
     def learner(self, run: BatchedRun, saved: dict[str, Any] | None = None) -> HostLearner:
@@ -135,7 +136,7 @@ class HostLearner:
     def step(self, rows: Positions) -> None:
         a = self._forward("train", rows, train=True)
         gradient = self._end.receive(len(rows))
-        if a.requires_grad:
+        if gradient is not None and a.requires_grad:
             a.backward(gradient.to(self._device))
             take_step(self._optimizer)
 

@@ -15,6 +15,7 @@ from leveret_core.nn.definitions import Network
 from leveret_core.nn.optimizers import check_trainable
 from leveret_core.runtime.context import Context
 from leveret_core.vertical.network.job import HeteroNNJob
+from leveret_core.vertical.network.load import Load, training_load
 from leveret_core.vertical.network.networks import device_named
 from leveret_core.vertical.rows import Aligned, OwnRows, Run
 
@@ -24,7 +25,11 @@ _SAMPLE_ROWS = 7
 @dataclass(frozen=True)
 class BatchedRun(Run):
     inputs: dict[str, Rows]
-    batch_rows: int
+    load: Load
+
+    @property
+    def batch_rows(self) -> int:
+        return self.load.batch_rows
 
 
 class NetworkRows(OwnRows):
@@ -65,7 +70,7 @@ class NetworkRows(OwnRows):
     def _batched(self, run: Run) -> BatchedRun:
         inputs = {name: run.preprocessor.inputs(split) for name, split in run.splits.items()}
         size = batch_rows(self._job, run.sizes["train"])
-        return BatchedRun(run.number, run.splits, run.preprocessor, inputs, size)
+        return BatchedRun(run.number, run.splits, run.preprocessor, inputs, training_load(self._job, run.sizes, size))
 
 
 def settle_network(

@@ -23,11 +23,13 @@ from leveret_core.errors import InputError, LeveretError
 from leveret_core.transport.link import Link
 from leveret_core.vertical.messages import Declined, checked, out_of_step, unless_declined
 from leveret_core.vertical.network.design import Cipher
+from leveret_core.vertical.network.load import Load
 from leveret_core.vertical.network.messages import (
     EncryptedGradient,
     EncryptedOutput,
     Gradient,
     HostKey,
+    NextShare,
     Offer,
     Operands,
     Output,
@@ -40,7 +42,7 @@ Result = TypeVar("Result")
 
 def starting_weights(cipher: Cipher, drawn: NDArray[Any]) -> NDArray[Any]:
     """What a party holds of a matrix that it drew: all of it, or a share such that two add up to one draw."""
-    settings = cipher.layer(len(drawn), 1)
+    settings = cipher.layer(len(drawn))
     if settings is None:
         return drawn
     centre = drawn.mean()
@@ -74,7 +76,8 @@ class HostEnd:
         terms = link.receive(guest, Terms)
         self.batch_rows = terms.batch_rows
         self._layer = None
-        if settings := cipher.layer(width, terms.batch_rows, terms.link_mbps):
+        load = Load(*(getattr(terms, name) for name in Load._fields))
+        if settings := cipher.layer(width, load, terms.link_mbps):
             assert share is not None
             self._layer = HostLayer(settings, share)
             link.send(guest, HostKey(opening=self._layer.opening()))
@@ -88,18 +91,20 @@ class HostEnd:
         values = a.detach().cpu().numpy()
         if self._layer is None:
             self._link.send(self._guest, Output(values=values))
-        else:
-            self._link.send(self._guest, EncryptedOutput(payload=self._layer.forward(values, rng, train)))
+            return
+        if train:
+            self._link.send(self._guest, Operands(payload=self._layer.operands(values)))
+        self._link.send(self._guest, EncryptedOutput(payload=self._layer.forward(values, rng, train)))
 
-    def receive(self, rows: int) -> Tensor:
-        """The gradient of the output last sent for training."""
+    def receive(self, rows: int) -> Tensor | None:
+        """The gradient of the output last sent for training, if the layer gives one."""
         if self._layer is None:
             values = self._link.receive(self._guest, Gradient).values
             return torch.from_numpy(checked(values, np.float32, (rows, self._width), self._guest))
-        self._link.send(self._guest, Operands(payload=self._layer.operands()))
         self._layer.prepare()
-        payload = self._link.receive(self._guest, EncryptedGradient).payload
-        return torch.from_numpy(self._layer.backward(payload)).float()
+        self._layer.take_next_share(self._link.receive(self._guest, NextShare).payload)
+        gradient = self._layer.backward(self._link.receive(self._guest, EncryptedGradient).payload)
+        return None if gradient is None else torch.from_numpy(gradient).float()
 
     def briefed(self) -> dict[str, Any]:
         """What the guest needs for any number of `cue`s."""
@@ -136,10 +141,11 @@ class _ClearEnd:
 
 
 class _EncryptedEnd:
-    def __init__(self, link: Link, host: str, settings: LayerSettings, share: NDArray[Any]) -> None:
+    _briefed: dict[str, Any] | None = None
+
+    def __init__(self, link: Link, host: str, settings: LayerSettings, share: NDArray[Any], load: Load) -> None:
         self._link, self._host, self._layer = link, host, GuestLayer(settings, share)
-        opening = self._layer.opening()
-        link.send(host, Terms(batch_rows=settings.batch_rows, link_mbps=settings.link_mbps, opening=opening))
+        link.send(host, Terms(link_mbps=settings.link_mbps, opening=self._layer.opening(), **load._asdict()))
         self._layer.open(link.receive(host, HostKey).opening)
 
     @property
@@ -148,19 +154,22 @@ class _EncryptedEnd:
 
     def receive(self, rows: int, train: bool, strict: bool) -> Tensor:
         if train:
+            self._link.send(self._host, NextShare(payload=self._layer.next_share()))
             self._layer.prepare()
+            self._layer.take_operands(self._link.receive(self._host, Operands).payload, rows)
         payload = unless_declined(self._link.receive(self._host, EncryptedOutput, Declined)).payload
         return torch.from_numpy(self._layer.forward(payload, rows, strict)).float()
 
     def send(self, d: Tensor, lr: float, rng: np.random.Generator) -> None:
-        operands = self._link.receive(self._host, Operands).payload
-        payload = self._layer.backward(operands, d.numpy(), lr, rng)
-        self._link.send(self._host, EncryptedGradient(payload=payload))
+        self._link.send(self._host, EncryptedGradient(payload=self._layer.backward(d.numpy(), lr, rng)))
 
     def cue(self, briefed: dict[str, Any], d: NDArray[np.float64]) -> dict[str, Any]:
+        if briefed is not self._briefed:
+            self._layer.take_share(briefed.get("share"))
+            self._briefed = briefed
         # The noise follows from the guest's secret share and the row, so repeats average nothing out.
         seed = int.from_bytes(hashlib.sha256(b"reasons" + self.weights.tobytes()).digest())
-        return self._layer.gradient(briefed.get("share"), d, np.random.default_rng(seed))
+        return self._layer.gradient(d, np.random.default_rng(seed))
 
 
 def _in_threads(work: Callable[[str], Result], hosts: list[str]) -> list[Result]:
@@ -187,13 +196,13 @@ class GuestEnds:
         self._ends: dict[str, _ClearEnd | _EncryptedEnd] = {}
         self.last_terms: dict[str, Tensor] = {}
 
-    def open(self, weights: Mapping[str, NDArray[Any]], batch_rows: int) -> None:
+    def open(self, weights: Mapping[str, NDArray[Any]], load: Load) -> None:
         def open_one(host: str) -> _ClearEnd | _EncryptedEnd:
             offer = self._offers[host]
             slowest = min(filter(None, [self._mbps, offer.link_mbps]), default=None)
-            if settings := self._cipher.layer(offer.width, batch_rows, slowest):
-                return _EncryptedEnd(self._link, host, settings, weights[host])
-            self._link.send(host, Terms(batch_rows=batch_rows, link_mbps=None, opening=None))
+            if settings := self._cipher.layer(offer.width, load, slowest):
+                return _EncryptedEnd(self._link, host, settings, weights[host], load)
+            self._link.send(host, Terms(link_mbps=None, opening=None, **load._asdict()))
             return _ClearEnd(self._link, host, weights[host])
 
         self._ends = dict(zip(self._offers, self._each(open_one), strict=True))
@@ -225,8 +234,8 @@ class GuestEnds:
     def _each(self, work: Callable[[str], Result]) -> list[Result]:
         """Serve every host, even if one fails.
 
-        Paillier's work leaves this process, so each host gets a thread. SEAL holds the interpreter's lock,
-        so threads would only take turns, and more slowly.
+        Under encryption each has a thread: Paillier's work leaves this process, and the lattice cipher's
+        leaves the interpreter's lock free.
         """
         hosts = list(self._offers)
         if len(hosts) == 1:
@@ -238,7 +247,7 @@ class GuestEnds:
             except LeveretError as error:
                 return error
 
-        threaded = hosts and self._cipher.method == "paillier"
+        threaded = hosts and self._cipher.method != "none"
         outcomes = _in_threads(attempt, hosts) if threaded else [attempt(host) for host in hosts]
         results = []
         for outcome in outcomes:

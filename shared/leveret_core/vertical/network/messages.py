@@ -19,15 +19,18 @@ class Offer(Message, wire_name="Offer"):
 
 
 class Terms(Message, wire_name="Terms"):
-    """The host learns how ciphertexts are packed and, under encryption, the guest's key and `[Wg]g`."""
+    """The host learns the layer's `Load` and link and, under encryption, the guest's keys and `[Wg]g`."""
 
     batch_rows: PositiveInt
     link_mbps: PositiveFloat | None
     opening: dict[str, Any] | None
+    trains: bool = True
+    steps: PositiveInt = 1
+    layers: PositiveInt = 1
 
 
 class HostKey(Message, wire_name="HostKey"):
-    """The guest learns the host's public key for this attempt."""
+    """The guest learns the host's public keys for this attempt."""
 
     opening: dict[str, Any]
 
@@ -52,6 +55,12 @@ class EncryptedOutput(Message, wire_name="EncryptedOutput"):
 
 class Operands(Message, wire_name="Operands"):
     """The guest learns nothing: `a` and the host's share of `W` are under the host's key."""
+
+    payload: dict[str, Any]
+
+
+class NextShare(Message, wire_name="NextShare"):
+    """The host learns nothing: the guest's share of `W` after this step is under the guest's key."""
 
     payload: dict[str, Any]
 

@@ -29,6 +29,7 @@ from leveret_core.vertical.network.guest_learner import LAYER
 from leveret_core.vertical.network.host import NOISE_KEY, SHARE
 from leveret_core.vertical.network.job import LEAST_SCORED_AT_ONCE
 from leveret_core.vertical.network.layer import GuestEnds, HostEnd
+from leveret_core.vertical.network.load import scoring_load
 from leveret_core.vertical.network.networks import (
     Bottom,
     GuestNetwork,
@@ -59,7 +60,8 @@ class NetworkGuestScorer(GuestScorer):
         for host, width in widths.items():
             if self._ends.widths[host] != width:
                 raise out_of_step(host)
-        self._ends.open({host: self._tensors[LAYER + host] for host in widths}, batch_rows)
+        load = scoring_load(len(widths), batch_rows)
+        self._ends.open({host: self._tensors[LAYER + host] for host in widths}, load)
 
     @torch.no_grad()
     def score(self, inputs: Rows, asked: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -47,8 +47,8 @@ def check(ctx: Context, job: HeteroNNJob) -> None:
     run = agreed_run(ctx, party, aligned, 0)
     ctx.report(phase="estimating")
     rows = np.arange(min(run.batch_rows, _TRIAL_ROWS))
-    learner = party.learner(_trial_run(party, run, rows))
     repeats = _TRIAL_STEPS[job.params.encrypt_param.method]
+    learner = party.learner(_trial_run(party, run, rows, repeats))
     with located(ctx.party, lambda: "in a trial step"):
         learner.step(rows)  # The first is slow.
         before = total_bytes(ctx)
@@ -65,13 +65,14 @@ def check(ctx: Context, job: HeteroNNJob) -> None:
         ctx.report(details={"estimate": estimate})
 
 
-def _trial_run(party: Guest | Host, run: BatchedRun, rows: NDArray[np.int64]) -> BatchedRun:
+def _trial_run(party: Guest | Host, run: BatchedRun, rows: NDArray[np.int64], repeats: int) -> BatchedRun:
     labels = None
     if isinstance(party, Guest):
         labels = np.full(len(rows), party.task.classes[0] if party.task.classes else 0.0)
     blank = Dataset("trial", [f"trial row {row}" for row in rows.tolist()], labels)
     inputs: dict[str, Rows] = {"train": _Blank(run.inputs["train"])}
-    return BatchedRun(_TRIAL, {"train": blank}, run.preprocessor, inputs, len(rows))
+    load = run.load._replace(batch_rows=len(rows), steps=max(run.load.steps, 1 + 2 * repeats))
+    return BatchedRun(_TRIAL, {"train": blank}, run.preprocessor, inputs, load)
 
 
 def _planned_rows(job: HeteroNNJob, aligned: Aligned, first_epoch: int) -> tuple[float, float]:

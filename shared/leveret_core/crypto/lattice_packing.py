@@ -1,0 +1,64 @@
+"""Several bands under one mask, by switching them to a second secret.
+
+With g bands to a pack, a band's results lie at multiples of g, and band b moves to those plus b. Let P_l hold
+`mask_b[g·p + l]` at `g·p + b`, and let s_l be the coefficients of X**l·s at multiples of g. Then the sum of
+P_l·s_l holds every band's `mask·s` in its new places. Key l encrypts -s_l under the second secret, so the sum
+of P_l times key l takes that term off the bodies, and leaves one mask.
+
+Packing starts from bands that are already cut, so it can show nothing that they do not.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leveret_core.crypto.lattice_cut import Mask, top_bits
+from leveret_core.crypto.lattice_keys import Secret, sample_spectra
+from leveret_core.crypto.lattice_plan import MASK_BITS, SWITCHING
+from leveret_core.crypto.polynomials import DEGREE, HALF, Limbs, coefficients, spaced, spectra
+
+_LIMB_BITS = 19  # Sums over 32 keys then have a deviation below 2**44.4.
+_LIMBS = SWITCHING.limbs(_LIMB_BITS)
+
+
+def switching_keys(first: Secret, second: Secret, pack: int) -> list[bytes]:
+    keys, secret = [], first.polynomial.astype(np.int64)
+    for power in range(pack):
+        message = np.zeros(DEGREE, np.int64)
+        message[::pack] = np.concatenate([secret[DEGREE - power :], -secret[: DEGREE - power]])[::pack]
+        keys.append(second.sample(message, SWITCHING.bits - MASK_BITS).written())
+    return keys
+
+
+class Packer:
+    """The peer's switching keys."""
+
+    def __init__(self, keys: Sequence[bytes]) -> None:
+        self._pack = len(keys)
+        self._keys = np.empty((HALF, len(keys), 2 * _LIMBS), np.complex128)
+        room = spaced(2, _LIMBS)
+        for index, key in enumerate(keys):
+            self._keys[:, index] = sample_spectra(key, SWITCHING, _LIMB_BITS, room).reshape(-1, HALF).T
+
+    def pack(self, masks: Sequence[Mask]) -> tuple[Mask, Limbs]:
+        """The one mask for these, and what to add to the top bits of the bodies in their new places."""
+        pack, limbs = self._pack, -(-MASK_BITS // _LIMB_BITS)
+        transposed = spaced(pack, limbs)
+        highs, lows = (_transposed(part, pack) for part in zip(*masks, strict=True))
+        for high, low, out in zip(highs, lows, transposed, strict=True):
+            spectra(Mask(high, low).centred(_LIMB_BITS), out)
+        by_frequency = np.ascontiguousarray(transposed.transpose(2, 0, 1))
+        terms = (by_frequency.transpose(0, 2, 1) @ self._keys).reshape(HALF, limbs, 2, _LIMBS)
+        sums = np.ascontiguousarray(terms[:, 0].transpose(1, 2, 0))
+        for place in range(1, limbs):
+            sums[:, place:] += terms[:, place, :, :-place].transpose(1, 2, 0)
+        mask, body = (coefficients(part) for part in sums)
+        return Mask.cut(mask, _LIMB_BITS, SWITCHING.bits), top_bits(body, _LIMB_BITS, SWITCHING.bits)
+
+
+def _transposed(bands: Sequence[Limbs], pack: int) -> Limbs:
+    parts = np.zeros((pack, DEGREE // pack, pack), bands[0].dtype)
+    parts[:, :, : len(bands)] = np.reshape(bands, (len(bands), -1, pack)).T
+    return parts.reshape(pack, DEGREE)

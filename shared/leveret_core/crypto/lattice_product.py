@@ -1,0 +1,145 @@
+"""A clear matrix times an encrypted one, band by band: exact, re-randomised, and not yet cut.
+
+A band is the sum of clear tiles times operands, plus a fresh ternary multiple of the public key and fresh
+errors. The key is simply one more operand, so at each frequency a block of bands is one small matrix product.
+Of a body only every `inner`-th coefficient is computed, by adding up the frequencies that those share.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from leveret_core.crypto import randomness
+from leveret_core.crypto.cipher import Integers, Product
+from leveret_core.crypto.lattice_cut import signed
+from leveret_core.crypto.lattice_keys import sample_spectra
+from leveret_core.crypto.lattice_plan import BANDS_AT_ONCE, HELD_OPERANDS, OPERANDS_AT_ONCE, Tiles
+from leveret_core.crypto.polynomials import DEGREE, HALF, Limbs, Modulus, Spectra, coefficients, spaced, spectra
+from leveret_core.crypto.randomness import Unstorable
+
+_MAX_DEVIATION = 2.0**45
+"""An inverse FFT of sums this large errs by a deviation of 0.017, a fifteenth of what is checked."""
+
+
+class Zero(Unstorable):
+    """What is random in one encryption of zero under the peer's key. It joins a band before any cut."""
+
+    def __init__(self) -> None:
+        self.multiplier = spectra(randomness.ternary(DEGREE))
+        self.mask_error, self.body_error = randomness.errors(2, DEGREE)
+
+
+class PublicKey:
+    def __init__(self, blob: bytes, modulus: Modulus) -> None:
+        self.modulus, self._blob = modulus, blob
+        self._spectra: dict[int, Spectra] = {}
+
+    def spectra(self, width: int) -> Spectra:
+        if width not in self._spectra:
+            room = spaced(2, self.modulus.limbs(width))
+            self._spectra[width] = sample_spectra(self._blob, self.modulus, width, room)
+        return self._spectra[width]
+
+
+@lru_cache(maxsize=256)
+def limb_bits(bits: int, clear_bits: int, terms: int) -> int:
+    """The widest limbs whose sums stay exact, if `terms` clear entries at their bound are split alike."""
+
+    def deviation(width: int) -> float:
+        digits = -(-(clear_bits + 2) // width)
+        return 2.0**width * math.sqrt((terms * digits * 4.0 ** min(clear_bits, width - 1) + DEGREE) / 12)
+
+    widths = (-(-bits // count) for count in range(1, bits // 8))
+    return next(width for width in widths if deviation(width) <= _MAX_DEVIATION)
+
+
+class Encrypted:
+    """The peer's matrix, ready to be multiplied. Its operands come by column of tiles, each top to bottom."""
+
+    def __init__(self, operands: Sequence[bytes], product: Product, tiles: Tiles, key: PublicKey) -> None:
+        self._operands, self._tiles, self._key = operands, tiles, key
+        self._depth = tiles.depth(product)
+        self._starts = range(0, self._depth, OPERANDS_AT_ONCE)
+        self.width = limb_bits(key.modulus.bits, product.clear_bits, tiles.rows * product.inner)
+        self._limbs = key.modulus.limbs(self.width)
+        held = range(tiles.across(product) if len(operands) <= HELD_OPERANDS else 0)
+        self._held = {(column, at): self._block(column, at) for column in held for at in self._starts}
+
+    def bands(self, clear: Integers, column: int, zero: Callable[[], Zero]) -> Iterator[tuple[Limbs, Limbs]]:
+        """Each band's mask and body in one column of tiles, as limbs of `width` bits."""
+        rows = self._tiles.rows
+        for start in range(0, len(clear), rows * BANDS_AT_ONCE):
+            block = clear[start : start + rows * BANDS_AT_ONCE]
+            zeros = [zero() for _ in range(0, len(block), rows)]
+            masks, bodies = self._sums(block, column, zeros)
+            for sums, body, own in zip(masks, coefficients(bodies), zeros, strict=True):
+                mask = coefficients(sums)
+                mask[0] += own.mask_error
+                body[0] += own.body_error[:: self._tiles.inner]
+                yield mask, body
+
+    def _sums(self, clear: Integers, column: int, zeros: list[Zero]) -> tuple[Spectra, Spectra]:
+        """Spectra of the masks and of the bodies, by band and limb."""
+        inner, bands, limbs = self._tiles.inner, len(zeros), self._limbs
+        masks = np.empty((bands, HALF + 1, limbs), np.complex128)[:, :HALF]
+        mask_sums = masks.reshape(bands, inner, -1, limbs).transpose(2, 1, 0, 3)
+        body_sums = np.zeros((HALF // inner, bands, limbs), np.complex128)
+        for start in self._starts:
+            block = self._held.get((column, start)) or self._block(column, start)
+            part = clear[:, start * inner : (start + OPERANDS_AT_ONCE) * inner]
+            for place, digits in enumerate(_digits(part, self.width)):
+                first = not (start or place)
+                factors = self._factors(digits, zeros if first else [])
+                mask, body = (each[:, :, -factors.shape[2] :, : limbs - place] for each in block)
+                if first:
+                    np.matmul(factors.swapaxes(2, 3), mask, out=mask_sums)
+                else:
+                    mask_sums[..., place:] += factors.swapaxes(2, 3) @ mask
+                aliased = factors.reshape(len(factors), -1, bands).swapaxes(1, 2)
+                body_sums[..., place:] += aliased @ body.reshape(len(body), -1, limbs - place)
+        return masks.swapaxes(1, 2), body_sums.transpose(1, 2, 0)
+
+    def _factors(self, clear: Integers, zeros: list[Zero]) -> Spectra:
+        """The clear tiles by operand and band, after the zeros' multipliers if there are any."""
+        tiles, keyed = self._tiles, bool(zeros)
+        bands, depth = -(-len(clear) // tiles.rows), -(-clear.shape[1] // tiles.inner)
+        found = spaced(keyed + depth, bands)
+        for band, zero in enumerate(zeros):
+            found[0, band] = zero.multiplier
+        polynomials = np.zeros((bands, DEGREE))
+        stride = tiles.columns * tiles.inner
+        places = polynomials[:, : tiles.rows * stride].reshape(bands, tiles.rows, stride)[..., : tiles.inner]
+        padded = np.zeros((bands * tiles.rows, depth * tiles.inner), np.int32)
+        padded[: len(clear), : clear.shape[1]] = clear
+        for index, out in enumerate(found[keyed:]):
+            places[...] = padded.reshape(bands, tiles.rows, depth, tiles.inner)[:, :, index]
+            spectra(polynomials, out)
+        return self._by_frequency(found)
+
+    def _block(self, column: int, start: int) -> tuple[Spectra, Spectra]:
+        """Some operands' masks and bodies, by operand and limb. The first block begins with the key."""
+        first, keyed = column * self._depth, start == 0
+        blobs = self._operands[first + start : first + min(start + OPERANDS_AT_ONCE, self._depth)]
+        found = spaced(2, keyed + len(blobs), self._limbs)
+        if keyed:
+            found[:, 0] = self._key.spectra(self.width)
+        for index, blob in enumerate(blobs, keyed):
+            sample_spectra(blob, self._key.modulus, self.width, found[:, index])
+        return self._by_frequency(found[0]), self._by_frequency(found[1])
+
+    def _by_frequency(self, found: Spectra) -> Spectra:
+        """With the frequencies first, and side by side those that every `inner`-th coefficient shares."""
+        return np.ascontiguousarray(found.reshape(*found.shape[:2], self._tiles.inner, -1).transpose(3, 2, 0, 1))
+
+
+def _digits(clear: Integers, width: int) -> Iterator[Integers]:
+    """Signed digits, the lowest first, as far as any is not zero."""
+    while True:
+        yield (digits := signed(clear, width))
+        clear = clear - digits >> width
+        if not clear.any():
+            return
