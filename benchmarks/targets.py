@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from benchmarks import baseline, workloads
 from benchmarks.bare_step import bare_step
@@ -18,6 +20,9 @@ from benchmarks.meter import Figures
 from benchmarks.peers import run_peer
 from benchmarks.stack import Stack
 from leveret.client.workspace import require_success
+from leveret_core.crypto.layer_settings import LayerSettings
+from leveret_core.crypto.paillier import PaillierCipher
+from leveret_core.crypto.paillier_plan import LEAST_MASK_BITS
 from tests.support import jobs
 from tests.support.running import submit
 from tests.support.servers import free_ports
@@ -53,12 +58,12 @@ def _beside_baseline(measure: Callable[[], Figures]) -> Rows:
 
 
 def lattice(stack: Stack) -> Rows:
-    """The whole credit job. Target: 2,000 times the baseline, 6 MB a step, 1 GB a party."""
+    """The whole credit job. Target: 3,500 times the baseline, 1.5 MB a step, 1 GB a party."""
     return _beside_baseline(lambda: stack.meter(workloads.vertical()))
 
 
 def sshe(stack: Stack) -> Rows:
-    """Lattice steps beside one real step of FATE 2.2's SSHE layer at 2048 bits. Target: 2,000 times."""
+    """Lattice steps beside one real step of FATE 2.2's SSHE layer at 2048 bits. Target: 3,500 times."""
     before = stack.meter(workloads.vertical(), stretch=15)
     theirs = run_peer("fate", key_length=2048, batch=256, steps=1, skip=0)
     after = stack.meter(workloads.vertical(), stretch=15)
@@ -70,12 +75,35 @@ def paillier(stack: Stack) -> Rows:
     return _beside_baseline(lambda: stack.meter(workloads.vertical("paillier"), stretch=30))
 
 
-def ciphers(_: Stack) -> Rows:
-    """The two ciphers alone on one core, beside the baseline."""
-    rows = {"lattice": cipher_step("lattice", 15), "paillier": cipher_step("paillier", 1)}
-    theirs = baseline.number_by_number()
-    faster = {f"{name} cpu": theirs["step_cpu_seconds"] / rows[name]["step_cpu_seconds"] for name in rows}
-    return rows | {"number by number": theirs, "times faster": faster}
+def ciphers(_: Stack | None) -> Rows:
+    """The two ciphers alone on one core. Target: lattice takes 1.8 times less CPU than SEAL."""
+    from tests.support.seal_cipher.cipher import SealCipher
+
+    # As the credit job plans it: five epochs that are all scored, twice over.
+    lattice = LayerSettings("lattice", 32, 32, 256, steps=1180, layers=2)
+    paillier = replace(lattice, method="paillier")
+    narrow = replace(paillier.paillier_plan, mask_bits=LEAST_MASK_BITS)
+    with threadpool_limits(1):
+        rows = in_turns(
+            {
+                "lattice": lambda: cipher_step(lattice, 5),
+                "SEAL": lambda: cipher_step(lattice, 5, lambda: SealCipher(None)),
+            }
+        )
+        rows["paillier"] = cipher_step(paillier, 1)
+        rows["paillier with masks of 40 bits"] = cipher_step(paillier, 1, lambda: PaillierCipher(narrow))
+    rows["number by number"] = baseline.number_by_number()
+    cpu = {name: row["step_cpu_seconds"] for name, row in rows.items()}
+    return rows | {
+        "times faster": {
+            "lattice cpu": cpu["number by number"] / cpu["lattice"],
+            "paillier cpu": cpu["number by number"] / cpu["paillier"],
+            "lattice cpu than SEAL": cpu["SEAL"] / cpu["lattice"],
+        },
+        "times slower": {
+            "paillier cpu for its wider masks": cpu["paillier"] / cpu["paillier with masks of 40 bits"]
+        },
+    }
 
 
 def unencrypted(stack: Stack) -> Rows:

@@ -9,15 +9,15 @@ import phe
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from leveret_core.crypto.lattice_wire import expand, unpack
+from leveret_core.crypto.seal_arrays import cipher_words, context, plain_words, primes
 
 from leveret_core.crypto import lattice_plan, paillier_keys, paillier_plan
 from leveret_core.crypto.cipher import Product
 from leveret_core.crypto.lattice import LatticeCipher
 from leveret_core.crypto.lattice_plan import DEGREE, SEED_BYTES, choose_tiles
-from leveret_core.crypto.lattice_wire import expand, unpack
 from leveret_core.crypto.paillier import PaillierCipher
 from leveret_core.crypto.ring import Ring
-from leveret_core.crypto.seal_arrays import cipher_words, context, plain_words, primes
 
 RING = Ring(59)
 MODULUS = 1 << 59

@@ -111,7 +111,7 @@ def start_as_unencrypted(monkeypatch):
 
     def share_of(fraction):
         def start(cipher, drawn):
-            settings = cipher.layer(len(drawn), 1)
+            settings = cipher.layer(len(drawn))
             return new_share(settings, drawn * fraction) if settings else drawn
 
         return start

@@ -170,7 +170,7 @@ def test_an_encrypted_cue_is_fresh_and_its_noise_is_there_and_repeats(tmp_path, 
     assert all(one != other for one, other in zip(sorted(sent), sorted(sent_again), strict=True))
     np.testing.assert_array_equal(slopes, slopes_again)
     design, guest = GuestDesign.of(parts(ran)["bank"]), parts(ran)["bank"].tensors
-    settings = design.cipher.layer(6, 1)
+    settings = design.cipher.layer(6)
     weights = open_shares(settings, guest[LAYER + "bureau"], parts(ran)["bureau"].tensors["share"])
     (top,) = (tensor[0] for name, tensor in guest.items() if name.startswith("top") and tensor.ndim == 2)
     unit = 2.0 ** (math.frexp(np.abs(top).max())[1] - settings.operand_bits)

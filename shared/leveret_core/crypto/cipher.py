@@ -48,9 +48,7 @@ class Cipher(Protocol):
     def check(self, encrypted: object, product: Product) -> Any:
         """What the peer's `encrypt` gave, if it is well formed, made ready for `multiply`."""
 
-    def multiply(
-        self, clear: Integers, encrypted: Any, addend: Integers, product: Product
-    ) -> list[bytes]:
+    def multiply(self, clear: Integers, encrypted: Any, addend: Integers, product: Product) -> list[bytes]:
         """`clear @ encrypted + addend` under the peer's key, re-randomised."""
 
     def decrypt(self, result: object, rows: int, product: Product) -> Integers:

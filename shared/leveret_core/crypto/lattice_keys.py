@@ -22,6 +22,7 @@ from leveret_core.crypto.polynomials import (
     Spectra,
     Words,
     coefficients,
+    spaced,
     spectra,
 )
 from leveret_core.crypto.randomness import Unstorable
@@ -61,8 +62,9 @@ class Secret(Unstorable):
 
 
 def sample_spectra(blob: bytes, modulus: Modulus, width: int, out: Spectra) -> Spectra:
-    """Of a written sample's mask and body, by limb."""
+    """Of a written sample's mask and body, by frequency and limb."""
     body = np.frombuffer(blob, np.uint8, offset=SEED_BYTES).reshape(DEGREE, -1)
+    room = spaced(modulus.limbs(width))
     for words, part in zip((modulus.expand(blob[:SEED_BYTES]), body), out, strict=True):
-        spectra(modulus.centred(words, width), part)
+        part[...] = spectra(modulus.centred(words, width), room).T
     return out

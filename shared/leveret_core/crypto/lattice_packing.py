@@ -20,6 +20,7 @@ from leveret_core.crypto.lattice_plan import MASK_BITS, SWITCHING
 from leveret_core.crypto.polynomials import DEGREE, HALF, Limbs, coefficients, spaced, spectra
 
 _LIMB_BITS = 19  # Sums over 32 keys then have a deviation below 2**44.4.
+_FREQUENCIES = 256  # Their terms are added up while they are in the processor's cache.
 _LIMBS = SWITCHING.limbs(_LIMB_BITS)
 
 
@@ -37,10 +38,9 @@ class Packer:
 
     def __init__(self, keys: Sequence[bytes]) -> None:
         self._pack = len(keys)
-        self._keys = np.empty((HALF, len(keys), 2 * _LIMBS), np.complex128)
-        room = spaced(2, _LIMBS)
+        self._keys = np.empty((HALF, len(keys), 2, _LIMBS), np.complex128)
         for index, key in enumerate(keys):
-            self._keys[:, index] = sample_spectra(key, SWITCHING, _LIMB_BITS, room).reshape(-1, HALF).T
+            sample_spectra(key, SWITCHING, _LIMB_BITS, self._keys[:, index].swapaxes(0, 1))
 
     def pack(self, masks: Sequence[Mask]) -> tuple[Mask, Limbs]:
         """The one mask for these, and what to add to the top bits of the bodies in their new places."""
@@ -49,11 +49,15 @@ class Packer:
         highs, lows = (_transposed(part, pack) for part in zip(*masks, strict=True))
         for high, low, out in zip(highs, lows, transposed, strict=True):
             spectra(Mask(high, low).centred(_LIMB_BITS), out)
-        by_frequency = np.ascontiguousarray(transposed.transpose(2, 0, 1))
-        terms = (by_frequency.transpose(0, 2, 1) @ self._keys).reshape(HALF, limbs, 2, _LIMBS)
-        sums = np.ascontiguousarray(terms[:, 0].transpose(1, 2, 0))
-        for place in range(1, limbs):
-            sums[:, place:] += terms[:, place, :, :-place].transpose(1, 2, 0)
+        sums = spaced(2, _LIMBS)
+        for start in range(0, HALF, _FREQUENCIES):
+            some = slice(start, start + _FREQUENCIES)
+            factors = np.ascontiguousarray(transposed[..., some].transpose(2, 0, 1)).swapaxes(1, 2)
+            terms = (factors @ self._keys[some].reshape(_FREQUENCIES, pack, -1)).reshape(-1, limbs, 2, _LIMBS)
+            terms = np.ascontiguousarray(terms.transpose(1, 2, 3, 0))
+            for place in range(1, limbs):
+                terms[0, :, place:] += terms[place, :, :-place]
+            sums[..., some] = terms[0]
         mask, body = (coefficients(part) for part in sums)
         return Mask.cut(mask, _LIMB_BITS, SWITCHING.bits), top_bits(body, _LIMB_BITS, SWITCHING.bits)
 

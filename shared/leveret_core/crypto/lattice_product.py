@@ -18,7 +18,16 @@ from leveret_core.crypto.cipher import Integers, Product
 from leveret_core.crypto.lattice_cut import signed
 from leveret_core.crypto.lattice_keys import sample_spectra
 from leveret_core.crypto.lattice_plan import BANDS_AT_ONCE, HELD_OPERANDS, OPERANDS_AT_ONCE, Tiles
-from leveret_core.crypto.polynomials import DEGREE, HALF, Limbs, Modulus, Spectra, coefficients, spaced, spectra
+from leveret_core.crypto.polynomials import (
+    DEGREE,
+    HALF,
+    Limbs,
+    Modulus,
+    Spectra,
+    coefficients,
+    spaced,
+    spectra,
+)
 from leveret_core.crypto.randomness import Unstorable
 
 _MAX_DEVIATION = 2.0**45
@@ -40,7 +49,7 @@ class PublicKey:
 
     def spectra(self, width: int) -> Spectra:
         if width not in self._spectra:
-            room = spaced(2, self.modulus.limbs(width))
+            room = np.empty((2, HALF, self.modulus.limbs(width)), np.complex128)
             self._spectra[width] = sample_spectra(self._blob, self.modulus, width, room)
         return self._spectra[width]
 
@@ -86,30 +95,32 @@ class Encrypted:
         """Spectra of the masks and of the bodies, by band and limb."""
         inner, bands, limbs = self._tiles.inner, len(zeros), self._limbs
         masks = np.empty((bands, HALF + 1, limbs), np.complex128)[:, :HALF]
-        mask_sums = masks.reshape(bands, inner, -1, limbs).transpose(2, 1, 0, 3)
         body_sums = np.zeros((HALF // inner, bands, limbs), np.complex128)
         for start in self._starts:
-            block = self._held.get((column, start)) or self._block(column, start)
+            block = self._held[column, start] if self._held else self._block(column, start)
             part = clear[:, start * inner : (start + OPERANDS_AT_ONCE) * inner]
             for place, digits in enumerate(_digits(part, self.width)):
                 first = not (start or place)
                 factors = self._factors(digits, zeros if first else [])
-                mask, body = (each[:, :, -factors.shape[2] :, : limbs - place] for each in block)
+                mask, body = block[:, -len(factors) :, :, : limbs - place]
+                each = factors.transpose(1, 2, 0), mask.swapaxes(0, 1)
                 if first:
-                    np.matmul(factors.swapaxes(2, 3), mask, out=mask_sums)
+                    np.matmul(*each, out=masks.swapaxes(0, 1))
                 else:
-                    mask_sums[..., place:] += factors.swapaxes(2, 3) @ mask
-                aliased = factors.reshape(len(factors), -1, bands).swapaxes(1, 2)
-                body_sums[..., place:] += aliased @ body.reshape(len(body), -1, limbs - place)
+                    masks[..., place:] += np.matmul(*each).swapaxes(0, 1)
+                shared = factors.reshape(-1, len(body_sums), bands).transpose(1, 2, 0)
+                body_sums[..., place:] += shared @ body.reshape(-1, len(body_sums), limbs - place).swapaxes(
+                    0, 1
+                )
         return masks.swapaxes(1, 2), body_sums.transpose(1, 2, 0)
 
     def _factors(self, clear: Integers, zeros: list[Zero]) -> Spectra:
-        """The clear tiles by operand and band, after the zeros' multipliers if there are any."""
+        """The clear tiles by operand, frequency and band, after the zeros' multipliers if there are any."""
         tiles, keyed = self._tiles, bool(zeros)
         bands, depth = -(-len(clear) // tiles.rows), -(-clear.shape[1] // tiles.inner)
-        found = spaced(keyed + depth, bands)
-        for band, zero in enumerate(zeros):
-            found[0, band] = zero.multiplier
+        found, room = np.empty((keyed + depth, HALF, bands), np.complex128), spaced(bands)
+        if keyed:
+            found[0] = np.stack([zero.multiplier for zero in zeros], out=room).T
         polynomials = np.zeros((bands, DEGREE))
         stride = tiles.columns * tiles.inner
         places = polynomials[:, : tiles.rows * stride].reshape(bands, tiles.rows, stride)[..., : tiles.inner]
@@ -117,23 +128,19 @@ class Encrypted:
         padded[: len(clear), : clear.shape[1]] = clear
         for index, out in enumerate(found[keyed:]):
             places[...] = padded.reshape(bands, tiles.rows, depth, tiles.inner)[:, :, index]
-            spectra(polynomials, out)
-        return self._by_frequency(found)
+            out[...] = spectra(polynomials, room).T
+        return found
 
-    def _block(self, column: int, start: int) -> tuple[Spectra, Spectra]:
-        """Some operands' masks and bodies, by operand and limb. The first block begins with the key."""
+    def _block(self, column: int, start: int) -> Spectra:
+        """Some operands' masks and bodies, by operand, frequency and limb. The key leads the first block."""
         first, keyed = column * self._depth, start == 0
         blobs = self._operands[first + start : first + min(start + OPERANDS_AT_ONCE, self._depth)]
-        found = spaced(2, keyed + len(blobs), self._limbs)
+        found = np.empty((2, keyed + len(blobs), HALF, self._limbs), np.complex128)
         if keyed:
             found[:, 0] = self._key.spectra(self.width)
         for index, blob in enumerate(blobs, keyed):
             sample_spectra(blob, self._key.modulus, self.width, found[:, index])
-        return self._by_frequency(found[0]), self._by_frequency(found[1])
-
-    def _by_frequency(self, found: Spectra) -> Spectra:
-        """With the frequencies first, and side by side those that every `inner`-th coefficient shares."""
-        return np.ascontiguousarray(found.reshape(*found.shape[:2], self._tiles.inner, -1).transpose(3, 2, 0, 1))
+        return found
 
 
 def _digits(clear: Integers, width: int) -> Iterator[Integers]:

@@ -82,7 +82,9 @@ class Plan:
         ways = [[(0, whole)], [(0, full), (full, whole)]] if 0 < full < whole else [[(0, whole)]]
         return min(
             ([self._part(product, *span, slots) for span in way] for way in ways),
-            key=lambda parts: sum(each.operands + _RESULT_COST * each.results(product.rows) for each in parts),
+            key=lambda parts: sum(
+                each.operands + _RESULT_COST * each.results(product.rows) for each in parts
+            ),
         )
 
     def _part(self, product: Product, start: int, stop: int, slots: int) -> Part:

@@ -69,7 +69,9 @@ def _cipher(settings: LayerSettings, at_guest: bool) -> Cipher:
     if guests:
         return LatticeCipher(guests, hosts) if at_guest else LatticeCipher(hosts, guests)
     host_key = bool(settings.host_products)
-    return PaillierCipher(settings.paillier_plan, own_key=at_guest or host_key, peer_key=not at_guest or host_key)
+    return PaillierCipher(
+        settings.paillier_plan, own_key=at_guest or host_key, peer_key=not at_guest or host_key
+    )
 
 
 class _Side:

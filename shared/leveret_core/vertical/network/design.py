@@ -33,12 +33,20 @@ class Cipher(Settings):
             out_dim=job.interactive.out_dim,
         )
 
-    def layer(self, width: int, load: Load = _ONE_ROW, link_mbps: float | None = None) -> LayerSettings | None:
+    def layer(
+        self, width: int, load: Load = _ONE_ROW, link_mbps: float | None = None
+    ) -> LayerSettings | None:
         """The settings of the layer shared with a host of this width, or None without encryption."""
         if self.method == "none":
             return None
         return LayerSettings(
-            self.method, width, self.out_dim, key_length=self.key_length, precision=self.precision, link_mbps=link_mbps, **load._asdict()
+            self.method,
+            width,
+            self.out_dim,
+            key_length=self.key_length,
+            precision=self.precision,
+            link_mbps=link_mbps,
+            **load._asdict(),
         )
 
 

@@ -70,7 +70,9 @@ class NetworkRows(OwnRows):
     def _batched(self, run: Run) -> BatchedRun:
         inputs = {name: run.preprocessor.inputs(split) for name, split in run.splits.items()}
         size = batch_rows(self._job, run.sizes["train"])
-        return BatchedRun(run.number, run.splits, run.preprocessor, inputs, training_load(self._job, run.sizes, size))
+        return BatchedRun(
+            run.number, run.splits, run.preprocessor, inputs, training_load(self._job, run.sizes, size)
+        )
 
 
 def settle_network(

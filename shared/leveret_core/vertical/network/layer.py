@@ -143,7 +143,9 @@ class _ClearEnd:
 class _EncryptedEnd:
     _briefed: dict[str, Any] | None = None
 
-    def __init__(self, link: Link, host: str, settings: LayerSettings, share: NDArray[Any], load: Load) -> None:
+    def __init__(
+        self, link: Link, host: str, settings: LayerSettings, share: NDArray[Any], load: Load
+    ) -> None:
         self._link, self._host, self._layer = link, host, GuestLayer(settings, share)
         link.send(host, Terms(link_mbps=settings.link_mbps, opening=self._layer.opening(), **load._asdict()))
         self._layer.open(link.receive(host, HostKey).opening)
