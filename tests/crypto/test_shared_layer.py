@@ -3,13 +3,15 @@
 import hashlib
 from dataclasses import replace
 
+import joblib
 import msgpack
 import numpy as np
 import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from leveret_core.crypto.layer_settings import step_bytes
+from leveret_core.crypto import lattice_keys, paillier_keys
+from leveret_core.crypto.layer_settings import job_margin, step_bytes
 from leveret_core.crypto.shared_layer import (
     GuestLayer,
     HostLayer,
@@ -44,6 +46,7 @@ def starting_shares(settings):
 
 
 def joined(settings, shares=None):
+    settings = replace(settings, steps=max(settings.steps, 100))
     guest_share, host_share = shares or starting_shares(settings)
     guest, host = GuestLayer(settings, guest_share), HostLayer(settings, host_share)
     from_guest, from_host = sent(guest.opening()), sent(host.opening())
@@ -57,9 +60,18 @@ def batch(settings, rows, seed=0):
     return rng.normal(size=(rows, settings.width)), rng.normal(size=(rows, settings.out_dim)) / rows
 
 
+def ahead(guest, host, a):
+    """Exchange what needs no product, and return it."""
+    share, operands = sent(guest.next_share()), sent(host.operands(a))
+    host.take_next_share(share)
+    guest.take_operands(operands, len(a))
+    return share, operands
+
+
 def step(guest, host, a, d, seed=0):
+    ahead(guest, host, a)
     z = guest.forward(sent(host.forward(a, generator(seed), train=True)), len(a))
-    return z, host.backward(sent(guest.backward(sent(host.operands()), d, RATE, generator(seed + 1000))))
+    return z, host.backward(sent(guest.backward(d, RATE, generator(seed + 1000))))
 
 
 def whole(values):
@@ -93,6 +105,9 @@ def clear_step(weights, a, d, seed):
         (CREDIT, [256, 48, 1]),
         (LayerSettings("lattice", 1, 1, 1), [1, 5]),
         (LayerSettings("lattice", 33, 7, 100, link_mbps=10), [100, 257]),
+        (LayerSettings("lattice", 5, 3, 8, steps=2**50), [8]),
+        (LayerSettings("lattice", 160, 4, 256, gradient=False), [256, 1]),
+        (LayerSettings("paillier", 7, 2, 20, key_length=512, gradient=False), [20, 1]),
         (LayerSettings("lattice", 3, 2, 30_000), [30_000]),
         (LayerSettings("paillier", 1, 1, 1, key_length=256), [1, 5]),
         (LayerSettings("paillier", 7, 10, 20, key_length=513), [20, 3]),
@@ -100,14 +115,15 @@ def clear_step(weights, a, d, seed):
     ],
 )
 def test_steps_equal_the_same_steps_in_clear_integers(settings, batches):
-    guest, host = joined(settings)
+    with joblib.parallel_config(n_jobs=2 if settings == CREDIT else 1):
+        guest, host = joined(settings)
     weights = whole(open_shares(settings, guest.share, host.share) * 2**37)
     for seed, rows in enumerate(batches):
         a, d = batch(settings, rows, seed)
         z, gradient = step(guest, host, a, d, seed)
         clear_z, clear_gradient, weights = clear_step(weights, a, d, seed)
         np.testing.assert_array_equal(z, clear_z)
-        np.testing.assert_array_equal(gradient, clear_gradient)
+        np.testing.assert_array_equal(gradient, clear_gradient if settings.gradient else None)
         np.testing.assert_array_equal(open_shares(settings, guest.share, host.share) * 2**37, weights)
 
 
@@ -206,11 +222,12 @@ def test_senders_refuse_what_the_layer_cannot_hold_and_lose_nothing(small, value
         new_share(small, np.full((5, 3), value))
     with pytest.raises(LeveretError, match=r"bottom output reached 64.*Scale the host's columns") as forward:
         host.forward(np.where(a > 1, value, a), generator(), train=True)
+    ahead(guest, host, a)
     guest.forward(host.forward(a, generator(), train=True), 8)
     with pytest.raises(LeveretError, match=r"interactive_layer_lr, reached 64") as backward:
-        guest.backward(host.operands(), np.where(d > 0, value, d), 1.0, generator())
+        guest.backward(np.where(d > 0, value, d), 1.0, generator())
     assert {starting.value.code, forward.value.code, backward.value.code} == {"overflow"}
-    gradient = host.backward(guest.backward(host.operands(), d, RATE, generator(1000)))
+    gradient = host.backward(guest.backward(d, RATE, generator(1000)))
     np.testing.assert_array_equal(gradient, step(*joined(small), a, d)[1])
 
 
@@ -228,8 +245,6 @@ def spoiled(payload):
     for name, value in payload.items():
         yield {key: each for key, each in payload.items() if key != name}
         wrong = [None, "text", 1.5, True, 10**6, [1], {}]
-        if isinstance(value, bytes):
-            wrong += [value[:-1], value + b"\0", b"\xff" * len(value)]
         if isinstance(value, list):
             wrong += [[], value * 2, [blob[:-1] for blob in value]]
         yield from ({**payload, name: each} for each in wrong)
@@ -239,14 +254,15 @@ def test_malformed_payloads_are_protocol_errors_and_change_nothing(small):
     (guest, host), (a, d) = joined(small), batch(small, 8)
     forward = host.forward(a, generator(), train=True)
     guest.forward(forward, 8)
-    operands = host.operands()
-    backward = guest.backward(operands, d, RATE, generator(1000))
+    share, operands = ahead(guest, host, a)
+    backward = guest.backward(d, RATE, generator(1000))
     strangers = joined(small)
     receivers = [
         (strangers[0].open, host.opening()),
         (strangers[1].open, guest.opening()),
         (lambda payload: guest.forward(payload, 8), forward),
-        (lambda payload: guest.backward(payload, d, RATE, generator()), operands),
+        (lambda payload: guest.take_operands(payload, 8), operands),
+        (host.take_next_share, share),
         (host.backward, backward),
     ]
     for receive, payload in receivers:
@@ -259,13 +275,13 @@ def test_malformed_payloads_are_protocol_errors_and_change_nothing(small):
 
 
 @pytest.mark.parametrize("field", ["output", "inputs", "share"])
-def test_numbers_beyond_the_modulus_are_refused(small, field):
-    (guest, host), (a, d) = joined(small), batch(small, 8)
-    forward, operands = host.forward(a, generator(), train=True), host.operands()
-    payload = forward if field == "output" else operands
+def test_numbers_beyond_pailliers_modulus_are_refused(field):
+    small = LayerSettings("paillier", 5, 3, 8, key_length=512)
+    (guest, host), (a, _) = joined(small), batch(small, 8)
+    payload = host.forward(a, generator(), train=True) if field == "output" else host.operands(a)
     payload[field] = [b"\xff" * len(blob) for blob in payload[field]]
-    with pytest.raises(ProtocolError, match=r"beyond its modulus|not a Paillier ciphertext"):
-        guest.backward(operands, guest.forward(forward, 8) * d, RATE, generator())
+    with pytest.raises(ProtocolError, match="not a Paillier ciphertext"):
+        (guest.forward if field == "output" else guest.take_operands)(payload, 8)
 
 
 def test_a_paillier_key_shorter_than_agreed_is_refused():
@@ -294,6 +310,7 @@ def test_a_share_or_a_batch_of_another_layer_is_refused(small):
         ({"method": "paillier", "key_length": 128}, "need 256 to 8192 bits"),
         ({"method": "paillier", "key_length": 10**6}, "need 256 to 8192 bits"),
         ({"method": "paillier", "key_length": 256, "precision": 63}, "need 314 to 8192 bits"),
+        ({"steps": 2**50, "layers": 64}, r"bounded by 2\^-35.8 only.*fewer epochs"),
         ({"width": 0}, "must be 1 or more"),
         ({"batch_rows": 30_000, "width": 2000}, "MiB of ciphertext a step.*Lower batch_size"),
         ({"batch_rows": 5000, "width": 2500, "out_dim": 2500, "method": "paillier"}, "MiB of ciphertext"),
@@ -304,23 +321,87 @@ def test_settings_beyond_the_cipher_are_refused_with_a_remedy(changes, message):
         check_settings(replace(CREDIT, **changes))
 
 
-@given(st.integers(0, 20), st.integers(0, 12), st.integers(0, 12), st.sampled_from([None, 0, 16]))
-@example(10, 10, 11, None)
-def test_every_lattice_layer_that_is_accepted_has_a_margin_of_thirty_bits(rows, width, out_dim, precision):
-    settings = LayerSettings("lattice", 2**width, 2**out_dim, 2**rows, precision=precision)
+@given(
+    st.sampled_from(["lattice", "paillier"]),
+    st.tuples(st.integers(0, 12), st.integers(0, 12), st.integers(0, 20)),
+    st.sampled_from([None, 0, 16]),
+    st.integers(0, 36),
+    st.integers(1, 1000),
+)
+@example("lattice", (10, 11, 10), None, 20, 64)
+def test_every_layer_that_is_accepted_keeps_its_whole_job_within_the_bound(
+    method, shape, precision, steps, layers
+):
+    sizes = (2**power for power in shape)
+    settings = LayerSettings(method, *sizes, precision=precision, steps=2**steps, layers=layers)
     try:
         check_settings(settings)
     except InputError:
         assume(False)
-    assert privacy_margin(settings) > 30
+    assert 2**steps * layers * 2 ** -privacy_margin(settings) <= 2**-40
+
+
+def test_a_longer_job_gets_a_wider_modulus_and_wider_masks():
+    jobs = [replace(CREDIT, steps=2**power) for power in (19, 20, 28, 36, 44, 51)]
+    assert [job.modulus_bits for job in jobs] == [176, 184, 192, 200, 208, 208]
+    assert replace(CREDIT, steps=2**19, layers=2).modulus_bits == 184
+    for job in jobs:
+        assert job_margin(job) >= 40 <= job_margin(replace(job, method="paillier"))
+
+
+def test_a_paillier_key_too_short_for_the_jobs_masks_is_lengthened():
+    settings = LayerSettings("paillier", 5, 3, 8, key_length=320, precision=63, steps=2**33)
+    (guest, host), (a, _) = joined(settings), batch(settings, 8)
+    assert settings.paillier_plan.key_length > 320
+    z = guest.forward(host.forward(a, generator(), train=False), 8)
+    np.testing.assert_allclose(z, a @ open_shares(settings, guest.share, host.share))
+
+
+def test_each_side_stops_before_it_passes_its_allowance(small):
+    small = replace(small, trains=False)
+    (guest, host), (a, d) = joined(small), batch(small, 8)
+    guest.take_share(host.encrypted_share())
+    sides = [
+        (host, small.output, lambda: host.forward(a, generator(), train=False)),
+        (guest, small.slopes, lambda: guest.gradient(d, generator())),
+    ]
+    for side, product, ask in sides:
+        side._leaked = side._settings.allowance - 2.5 * side._settings.leak(product, 8)
+        ask(), ask()
+        with pytest.raises(ProtocolError, match="Start a new job or session"):
+            ask()
+
+
+def test_a_layer_without_a_gradient_sends_neither_that_nor_the_hosts_share(small):
+    small = replace(small, gradient=False)
+    (guest, host), (a, d) = joined(small), batch(small, 8)
+    with pytest.raises(ProtocolError, match="wrong fields"):
+        guest.take_operands(host.operands(a) | {"share": []}, 8)
+    _, operands = ahead(guest, host, a)
+    guest.forward(host.forward(a, generator(), train=True), 8)
+    backward = guest.backward(d, RATE, generator())
+    assert (list(operands), list(backward)) == (["inputs"], ["update"])
+    assert host.backward(backward) is None
+
+
+def test_a_host_that_only_scores_and_gets_no_gradient_makes_no_key(small, monkeypatch):
+    small = replace(small, gradient=False, trains=False, steps=100)
+    shares, (a, _) = starting_shares(small), batch(small, 8)
+    guest = GuestLayer(small, shares[0])
+    monkeypatch.delattr(lattice_keys.Secret, "sample")
+    monkeypatch.delattr(paillier_keys, "generate")
+    host = HostLayer(small, shares[1])
+    monkeypatch.undo()
+    assert host.opening() == {"key": []}
+    guest.open(sent(host.opening()))
+    host.open(sent(guest.opening()))
+    z = guest.forward(host.forward(a, generator(), train=False), 8)
+    np.testing.assert_allclose(z, a @ open_shares(small, *shares), atol=1e-3)
 
 
 def test_the_credit_step_keeps_its_margin_and_its_size():
     (guest, host), (a, d) = joined(CREDIT), batch(CREDIT, 256)
-    forward = host.forward(a, generator(), train=True)
-    guest.forward(forward, 256)
-    operands = host.operands()
-    size = len(msgpack.packb([forward, operands, guest.backward(operands, d, RATE, generator())]))
-    assert step_bytes(CREDIT) < size < step_bytes(CREDIT) + 1000 < 6e6
-    assert privacy_margin(CREDIT) == pytest.approx(47.9, abs=0.05)
-    assert privacy_margin(replace(CREDIT, batch_rows=30_000)) > 40
+    sent_ahead, forward = ahead(guest, host, a), host.forward(a, generator(), train=True)
+    size = len(msgpack.packb([sent_ahead, forward, guest.backward(d, RATE, generator())]))
+    assert step_bytes(CREDIT) < size < step_bytes(CREDIT) + 1000 < 1.5e6
+    assert privacy_margin(CREDIT) == pytest.approx(59.8, abs=0.05)

@@ -8,7 +8,7 @@ from leveret_core.errors import LeveretError
 from leveret_core.runtime.entry import run
 from leveret_core.site.file import Compute
 from leveret_core.site.policy import Policy
-from leveret_core.vertical.network.messages import Gradient, Output, Terms
+from leveret_core.vertical.network.messages import EncryptedOutput, Gradient, Output, Terms
 from tests.support.vertical import (
     LATTICE,
     PAILLIER,
@@ -116,6 +116,20 @@ def test_both_ends_pack_for_the_slower_link(tmp_path):
     assert train(small_job(encrypt_param=LATTICE, epochs=1), tmp_path, role, sites=sites)[
         "bureau"
     ].returned == [10]
+
+
+def test_the_layers_are_planned_for_all_rows_that_pass_them_at_all_hosts_twice_over(tmp_path):
+    def role(ctx):
+        terms, outputs = record(ctx, "receive", Terms), record(ctx, "send", EncryptedOutput)
+        run(ctx)
+        return [(each.steps, each.layers) for each in terms], len(outputs)
+
+    write_tables(tmp_path, rows=24)
+    folds, selector = {"need_cv": True, "n_splits": 2}, {"method": "relative"}
+    job = small_job(encrypt_param=LATTICE, epochs=1, batch_size=8, cv_param=folds, selector_param=selector)
+    planned, passes = train(job, tmp_path, role)["bureau"].returned
+    assert planned == [(8, 6), (8, 6), (11, 6)]
+    assert 0 < passes <= sum(steps for steps, _ in planned)
 
 
 @pytest.mark.parametrize("party", ["bank", "bureau"])

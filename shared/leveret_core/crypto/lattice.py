@@ -1,15 +1,15 @@
-"""The lattice cipher: BFV's linear part on the ring of polynomials.py, with matrices packed into coefficients.
+"""The lattice cipher: BFV's linear part on our own ring, with matrices packed into coefficients.
 
 An operand is a fresh sample plus the scaled message. The key's owner could read the clear matrix from a
-product's noise, from its mask, and from the body's coefficients that hold no result. So each band gets a fresh
-encryption of zero and is then cut far above its noise, and of its body only the results are sent.
+product's noise, from its mask, and from the body's coefficients that hold no result. So each band gets a
+fresh encryption of zero and is then cut far above its noise, and of its body only the results are sent.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,22 +26,21 @@ from leveret_core.crypto.lattice_plan import (
     Tiles,
     sample_bytes,
 )
-from leveret_core.crypto.lattice_product import Encrypted, PublicKey, Zero
+from leveret_core.crypto.lattice_product import Encrypted, PublicKey, Zero, fresh_zeros
 from leveret_core.crypto.polynomials import DEGREE, Limbs
 from leveret_core.crypto.randomness import Unstorable
 
 _SPARE_BITS = BODY_BITS - PLAIN_BITS
 _STOCK = 64
 
-Item = TypeVar("Item")
-
 
 class LatticeCipher(Unstorable):
-    """`own` is the plan for products under our key, and `peer` for those under the peer's, if there are any."""
+    """The plans are those of the products under our key and under the peer's. Without any there is no key."""
 
     def __init__(self, own: Plan | None, peer: Plan | None) -> None:
         self._samples: list[Sample] = []
         self._zeros: list[Zero] = []
+        self._lock = threading.Lock()
         self._keys: list[bytes] = []
         self._key_sizes: list[int] = []
         if own:
@@ -65,13 +64,13 @@ class LatticeCipher(Unstorable):
         operands = sum(self._own.tiles(product).operands(product) for product in to_encrypt)
         bands = sum(self._peer.tiles(product).bands(product) for product in to_multiply)
         self._samples += [self._secret.sample() for _ in range(len(self._samples), min(operands, _STOCK))]
-        self._zeros += [Zero() for _ in range(len(self._zeros), min(bands, _STOCK))]
+        self._zeros += fresh_zeros(min(bands, _STOCK) - len(self._zeros))
 
     def encrypt(self, matrix: Integers, product: Product) -> list[bytes]:
         tiles, operands = self._own.tiles(product), []
         for columns in _cut(product.columns, tiles.columns):
             for inner in _cut(product.inner, tiles.inner):
-                sample = _take(self._samples, self._secret.sample)
+                sample = self._samples.pop() if self._samples else self._secret.sample()
                 top = self._own.modulus.top(sample.body)
                 top += (_message(matrix[inner, columns], tiles) << _SPARE_BITS).view(np.uint64)
                 operands.append(sample.written())
@@ -115,16 +114,15 @@ class LatticeCipher(Unstorable):
     def _cut_bands(self, clear: Integers, encrypted: Encrypted, across: int) -> Iterator[tuple[Mask, Limbs]]:
         width, bits = encrypted.width, self._peer.modulus.bits
         for column in range(across):
-            for mask, body in encrypted.bands(clear, column, lambda: _take(self._zeros, Zero)):
-                yield Mask.cut(mask, width, bits), top_bits(body, width, bits)
+            for masks, bodies in encrypted.bands(clear, column, self._take_zeros):
+                cut = map(Mask, *Mask.cut(masks, width, bits))
+                yield from zip(cut, top_bits(bodies, width, bits), strict=True)
 
-
-def _take(stock: list[Item], make: Callable[[], Item]) -> Item:
-    """Each item is handed out once, also among threads."""
-    try:
-        return stock.pop()
-    except IndexError:
-        return make()
+    def _take_zeros(self, count: int) -> list[Zero]:
+        """Each is handed out once, also among threads."""
+        with self._lock:
+            taken, self._zeros = self._zeros[:count], self._zeros[count:]
+        return taken + fresh_zeros(count - len(taken))
 
 
 def _cut(length: int, step: int) -> list[slice]:

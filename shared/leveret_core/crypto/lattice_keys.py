@@ -1,7 +1,7 @@
-"""Ring-LWE samples `body = mask·secret + error`, as their owner makes and reads them and as its peer holds them.
+"""Ring-LWE samples, `body = mask·secret + error`, of which keys and operands are made.
 
-A secret lasts for a whole attempt, so each sample has a seed and an error of its own: two under one mask would
-show the difference of their messages. Keys and operands are all such samples.
+A secret lasts for a whole attempt, so each sample has a seed and an error of its own: two under one mask
+would show the difference of their messages.
 """
 
 from __future__ import annotations

@@ -16,11 +16,11 @@ import numpy as np
 
 from leveret_core.crypto.lattice_cut import Mask, top_bits
 from leveret_core.crypto.lattice_keys import Secret, sample_spectra
-from leveret_core.crypto.lattice_plan import MASK_BITS, SWITCHING
+from leveret_core.crypto.lattice_plan import MASK_BITS, POLYNOMIALS_A_CALL, SWITCHING
 from leveret_core.crypto.polynomials import DEGREE, HALF, Limbs, coefficients, spaced, spectra
 
 _LIMB_BITS = 19  # Sums over 32 keys then have a deviation below 2**44.4.
-_FREQUENCIES = 256  # Their terms are added up while they are in the processor's cache.
+_FREQUENCIES = 512  # Their terms are added up while they are in the processor's cache.
 _LIMBS = SWITCHING.limbs(_LIMB_BITS)
 
 
@@ -47,8 +47,9 @@ class Packer:
         pack, limbs = self._pack, -(-MASK_BITS // _LIMB_BITS)
         transposed = spaced(pack, limbs)
         highs, lows = (_transposed(part, pack) for part in zip(*masks, strict=True))
-        for high, low, out in zip(highs, lows, transposed, strict=True):
-            spectra(Mask(high, low).centred(_LIMB_BITS), out)
+        for start in range(0, pack, POLYNOMIALS_A_CALL):
+            some = slice(start, start + POLYNOMIALS_A_CALL)
+            spectra(Mask(highs[some], lows[some]).centred(_LIMB_BITS).swapaxes(0, 1), transposed[some])
         sums = spaced(2, _LIMBS)
         for start in range(0, HALF, _FREQUENCIES):
             some = slice(start, start + _FREQUENCIES)

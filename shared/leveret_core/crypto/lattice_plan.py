@@ -26,6 +26,8 @@ SEED_BYTES = 32
 MASK_BYTES = DEGREE * MASK_BITS // 8
 
 BANDS_AT_ONCE, OPERANDS_AT_ONCE = 16, 8
+POLYNOMIALS_A_CALL = 4
+"""Fewer would have threads queue for the interpreter's lock, and more would leave the processor's cache."""
 HELD_OPERANDS = 32
 """A matrix of so few operands is kept as spectra, at about 1 MB each."""
 

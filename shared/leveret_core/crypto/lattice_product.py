@@ -12,12 +12,19 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leveret_core.crypto import randomness
 from leveret_core.crypto.cipher import Integers, Product
 from leveret_core.crypto.lattice_cut import signed
 from leveret_core.crypto.lattice_keys import sample_spectra
-from leveret_core.crypto.lattice_plan import BANDS_AT_ONCE, HELD_OPERANDS, OPERANDS_AT_ONCE, Tiles
+from leveret_core.crypto.lattice_plan import (
+    BANDS_AT_ONCE,
+    HELD_OPERANDS,
+    OPERANDS_AT_ONCE,
+    POLYNOMIALS_A_CALL,
+    Tiles,
+)
 from leveret_core.crypto.polynomials import (
     DEGREE,
     HALF,
@@ -37,9 +44,15 @@ _MAX_DEVIATION = 2.0**45
 class Zero(Unstorable):
     """What is random in one encryption of zero under the peer's key. It joins a band before any cut."""
 
-    def __init__(self) -> None:
-        self.multiplier = spectra(randomness.ternary(DEGREE))
-        self.mask_error, self.body_error = randomness.errors(2, DEGREE)
+    def __init__(self, multiplier: Spectra, errors: NDArray[np.int8]) -> None:
+        self.multiplier = multiplier
+        self.mask_error, self.body_error = errors
+
+
+def fresh_zeros(count: int) -> list[Zero]:
+    if count <= 0:
+        return []
+    return list(map(Zero, spectra(randomness.ternary(count, DEGREE)), randomness.errors(count, 2, DEGREE)))
 
 
 class PublicKey:
@@ -78,18 +91,22 @@ class Encrypted:
         held = range(tiles.across(product) if len(operands) <= HELD_OPERANDS else 0)
         self._held = {(column, at): self._block(column, at) for column in held for at in self._starts}
 
-    def bands(self, clear: Integers, column: int, zero: Callable[[], Zero]) -> Iterator[tuple[Limbs, Limbs]]:
-        """Each band's mask and body in one column of tiles, as limbs of `width` bits."""
+    def bands(
+        self, clear: Integers, column: int, take_zeros: Callable[[int], list[Zero]]
+    ) -> Iterator[tuple[Limbs, Limbs]]:
+        """Masks and bodies in one column of tiles, a few at a time: by limb of `width` bits, and band."""
         rows = self._tiles.rows
         for start in range(0, len(clear), rows * BANDS_AT_ONCE):
             block = clear[start : start + rows * BANDS_AT_ONCE]
-            zeros = [zero() for _ in range(0, len(block), rows)]
-            masks, bodies = self._sums(block, column, zeros)
-            for sums, body, own in zip(masks, coefficients(bodies), zeros, strict=True):
-                mask = coefficients(sums)
-                mask[0] += own.mask_error
-                body[0] += own.body_error[:: self._tiles.inner]
-                yield mask, body
+            zeros = take_zeros(-(-len(block) // rows))
+            mask_sums, body_sums = self._sums(block, column, zeros)
+            bodies = coefficients(body_sums)
+            bodies[:, 0] += [zero.body_error[:: self._tiles.inner] for zero in zeros]
+            for first in range(0, len(zeros), POLYNOMIALS_A_CALL):
+                some = slice(first, first + POLYNOMIALS_A_CALL)
+                masks = coefficients(mask_sums[some])
+                masks[:, 0] += [zero.mask_error for zero in zeros[some]]
+                yield masks.swapaxes(0, 1), bodies[some].swapaxes(0, 1)
 
     def _sums(self, clear: Integers, column: int, zeros: list[Zero]) -> tuple[Spectra, Spectra]:
         """Spectra of the masks and of the bodies, by band and limb."""

@@ -134,7 +134,7 @@ class LayerSettings:
         return paillier_plan.Plan(self.ring.bits, max(self.key_length, *least), mask_bits)
 
     def leak(self, product: Product, rows: int) -> float:
-        """A bound on the distance between a result of this many rows and one made without its clear matrix."""
+        """A bound on the distance of a result with this many rows from one made without its clear matrix."""
         lattice = self.method == "lattice"
         each = lattice_plan.leak(product, self.modulus_bits) if lattice else self.paillier_plan.leak(product)
         return rows * product.columns * each

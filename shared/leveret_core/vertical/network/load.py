@@ -22,7 +22,7 @@ class Load(NamedTuple):
 
 
 def training_load(job: HeteroNNJob, sizes: Mapping[str, int], batch_rows: int) -> Load:
-    """Of one run whose splits have these sizes, if every epoch is scored. A pass forwards counts as a step."""
+    """Of a run whose splits have these sizes, if every epoch is scored. A pass forwards counts as a step."""
     params = job.params
     rows = sizes["train"] * (2 if params.selector_param.method else 1) + sum(sizes.values())
     runs = 1 + (params.cv_param.n_splits if params.cv_param.need_cv else 0)
