@@ -27,7 +27,13 @@ from numpy.typing import NDArray
 
 from leveret_core.crypto.cipher import Cipher, Integers, Payload, Product, malformed
 from leveret_core.crypto.lattice import LatticeCipher
-from leveret_core.crypto.layer_settings import MAGNITUDE, LayerSettings, check_settings, privacy_margin
+from leveret_core.crypto.layer_settings import (
+    MAGNITUDE,
+    LayerSettings,
+    check_settings,
+    privacy_margin,
+    step_bytes,
+)
 from leveret_core.crypto.paillier import PaillierCipher
 from leveret_core.errors import InputError, LeveretError, ProtocolError
 
@@ -48,6 +54,7 @@ Share = NDArray[np.int64]
 """width × out_dim × digits: one party's share of the weights."""
 
 _MAX_EXPONENT = 200
+_THREADED_BYTES = 32 << 20  # Two products of a larger step at once would take over 100 MB more.
 _SLOW_DOWN = "Scale the columns and the label, or lower the learning rates."
 
 
@@ -134,7 +141,8 @@ class GuestLayer(_Side):
     def __init__(self, settings: LayerSettings, share: Share) -> None:
         super().__init__(settings, share)
         # Paillier spreads each product over the cores itself.
-        self._threaded = settings.method == "lattice" and joblib.effective_n_jobs(None) > 1
+        fits = settings.method == "lattice" and step_bytes(settings) <= _THREADED_BYTES
+        self._threaded = fits and joblib.effective_n_jobs(None) > 1
 
     def opening(self) -> Payload:
         share = self._cipher.encrypt(self._weights, self._settings.output)

@@ -8,15 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from leveret_core.data.dataset import Rows, bad_data
+from leveret_core.data.dataset import Dataset, Rows, bad_data
+from leveret_core.data.preprocess import Preprocessor
 from leveret_core.errors import InputError
 from leveret_core.nn.build import build_network, resolve_network
 from leveret_core.nn.definitions import Network
 from leveret_core.nn.optimizers import check_trainable
 from leveret_core.runtime.context import Context
+from leveret_core.vertical.alignment import Positions
 from leveret_core.vertical.network.job import HeteroNNJob
 from leveret_core.vertical.network.load import Load, training_load
 from leveret_core.vertical.network.networks import device_named
+from leveret_core.vertical.network.windowed import WHOLE_VALUES, WindowedRows
 from leveret_core.vertical.rows import Aligned, OwnRows, Run
 
 _SAMPLE_ROWS = 7
@@ -30,6 +33,11 @@ class BatchedRun(Run):
     @property
     def batch_rows(self) -> int:
         return self.load.batch_rows
+
+    def follow(self, order: Positions) -> None:
+        """Say in which order the training rows come next."""
+        if isinstance(inputs := self.inputs["train"], WindowedRows):
+            inputs.follow(order)
 
 
 class NetworkRows(OwnRows):
@@ -68,11 +76,18 @@ class NetworkRows(OwnRows):
         return self._batched(super().own_run())
 
     def _batched(self, run: Run) -> BatchedRun:
-        inputs = {name: run.preprocessor.inputs(split) for name, split in run.splits.items()}
+        inputs = {name: self._inputs(run.preprocessor, split) for name, split in run.splits.items()}
         size = batch_rows(self._job, run.sizes["train"])
         return BatchedRun(
             run.number, run.splits, run.preprocessor, inputs, training_load(self._job, run.sizes, size)
         )
+
+    def _inputs(self, preprocessor: Preprocessor, rows: Dataset) -> Rows:
+        """Encoding a row again in each epoch costs little only beside an encrypted step."""
+        large = rows.rows is None and len(rows) * preprocessor.width > WHOLE_VALUES
+        if large and self._job.params.encrypt_param.method != "none":
+            return WindowedRows(preprocessor, rows)
+        return preprocessor.inputs(rows)
 
 
 def settle_network(

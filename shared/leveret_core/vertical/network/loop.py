@@ -77,6 +77,7 @@ class Loop:
                     self._visit(rows)
                     place.batch += 1
                     yield "trained"
+            self._run.follow(np.arange(self._run.sizes["train"]))
             if place.scoring is None:
                 place.scoring = learner.end_epoch(place.epoch, place.epoch == self._last_epoch)
             for split, start, stop in spans[place.scored :] if place.scoring else []:
@@ -100,6 +101,7 @@ class Loop:
             order = np.random.RandomState(_FATE_ORDER_SEED).permutation(rows)
         else:
             order = np.random.default_rng([self._params.seed, self.place.epoch]).permutation(rows)
+        self._run.follow(order)
         return np.split(order, batch_starts(rows, self._run.batch_rows)[1:])
 
     def _visit(self, rows: Positions) -> None:
