@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leveret_core.vertical.network.job import HeteroNNJob
 
 SCORED_ROWS = 1 << 36
-"""What one scoring job or online session is planned for: most of a year at full speed."""
+"""What one scoring job or online session is planned for: seven months at 3,500 rows a second."""
 _TIMES_OVER = 2  # Work that is done again after a break leaks again.
 
 
