@@ -11,8 +11,10 @@ Packing starts from bands that are already cut, so it can show nothing that they
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leveret_core.crypto.lattice_cut import Mask, top_bits
 from leveret_core.crypto.lattice_keys import Secret, sample_spectra
@@ -63,7 +65,7 @@ class Packer:
         return Mask.cut(mask, _LIMB_BITS, SWITCHING.bits), top_bits(body, _LIMB_BITS, SWITCHING.bits)
 
 
-def _transposed(bands: Sequence[Limbs], pack: int) -> Limbs:
+def _transposed(bands: Sequence[NDArray[Any]], pack: int) -> NDArray[Any]:
     parts = np.zeros((pack, DEGREE // pack, pack), bands[0].dtype)
     parts[:, :, : len(bands)] = np.reshape(bands, (len(bands), -1, pack)).T
     return parts.reshape(pack, DEGREE)

@@ -125,10 +125,9 @@ class Encrypted:
                     np.matmul(*each, out=masks.swapaxes(0, 1))
                 else:
                     masks[..., place:] += np.matmul(*each).swapaxes(0, 1)
-                shared = factors.reshape(-1, len(body_sums), bands).transpose(1, 2, 0)
-                body_sums[..., place:] += shared @ body.reshape(-1, len(body_sums), limbs - place).swapaxes(
-                    0, 1
-                )
+                short = len(body_sums)
+                shared = factors.reshape(-1, short, bands).transpose(1, 2, 0)
+                body_sums[..., place:] += shared @ body.reshape(-1, short, limbs - place).swapaxes(0, 1)
         return masks.swapaxes(1, 2), body_sums.transpose(1, 2, 0)
 
     def _factors(self, clear: Integers, zeros: list[Zero]) -> Spectra:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Dataset
-from leveret_core.data.preprocess import Preprocessor
+from leveret_core.data.preprocess import Preprocessor, refuse_gaps
 
 WHOLE_VALUES = 1 << 24
 """Up to 64 MiB of inputs are simply kept."""
@@ -22,6 +22,8 @@ class WindowedRows:
         self._preprocessor, self._rows = preprocessor, rows
         self._size = max(_WINDOW_VALUES // preprocessor.width, 1)
         self.follow(np.arange(len(rows)))
+        for _, cells in preprocessor.cells(rows) if preprocessor.refuse_gaps else ():
+            refuse_gaps(rows, str(cells.name))  # It counts those of the whole column.
         for start in range(0, len(rows), self._size):
             self._encoded(self._order[start : start + self._size])
 
