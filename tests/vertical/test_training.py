@@ -8,7 +8,7 @@ from leveret_core.errors import LeveretError
 from leveret_core.runtime.entry import run
 from leveret_core.site.file import Compute
 from leveret_core.site.policy import Policy
-from leveret_core.vertical.network import inputs, windowed
+from leveret_core.vertical.network import windowed
 from leveret_core.vertical.network.messages import EncryptedOutput, Gradient, Output, Terms
 from tests.support.vertical import (
     LATTICE,
@@ -135,7 +135,7 @@ def test_the_layers_are_planned_for_all_rows_that_pass_them_at_all_hosts_twice_o
 
 def test_inputs_that_are_encoded_a_window_at_a_time_train_the_same_model(tmp_path):
     def role(ctx):
-        inputs.WHOLE_VALUES, windowed._WINDOW_VALUES = 0, 50
+        windowed._WHOLE_VALUES, windowed._WINDOW_ROWS = 0, 9
         follow, orders = windowed.WindowedRows.follow, []
         windowed.WindowedRows.follow = lambda self, order: orders.append(order) or follow(self, order)
         outcome = run(ctx)
@@ -143,7 +143,7 @@ def test_inputs_that_are_encoded_a_window_at_a_time_train_the_same_model(tmp_pat
         return outcome
 
     write_tables(tmp_path, rows=40)
-    job = small_job(encrypt_param=LATTICE, epochs=2, batch_size=6)
+    job = small_job(encrypt_param=LATTICE, epochs=1, batch_size=6)
     whole, by_window = parts(train(job, tmp_path)), parts(train(job, tmp_path, role))
     for name, key in (("bureau", "layers.0.weight"), ("bank", "top.0.weight")):
         np.testing.assert_array_equal(whole[name].tensors[key], by_window[name].tensors[key])

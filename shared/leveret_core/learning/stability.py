@@ -36,7 +36,7 @@ Found = dict[str, Any]
 _BANDS, _ROWS_A_BAND = 10, 20
 _CELL_SHARE = 0.025
 _CATEGORIES, _COMMON = 20, 0.01
-_CELLS_AT_ONCE = 1 << 23
+_CELLS_AT_ONCE = 1 << 21
 
 
 class Distribution(Record):

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leveret_core.data.dataset import Rows
+from leveret_core.vertical.network.windowed import WindowedRows
 
 _ROWS = 2048
 _LEAST_ROWS = 8
@@ -27,7 +28,10 @@ def feature_leak(
 ) -> dict[str, Any] | None:
     """R² for each input that varies, their mean and their worst; None where there are too few rows."""
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(inputs))[:_ROWS]
+    order = rng.permutation(len(inputs))
+    if isinstance(inputs, WindowedRows):
+        inputs.follow(order)
+    rows = order[:_ROWS]
     columns = np.sort(rng.permutation(len(names))[:_COLUMNS])
     if len(rows) < _LEAST_ROWS:
         return None

@@ -19,7 +19,7 @@ from leveret_core.vertical.alignment import Positions
 from leveret_core.vertical.network.job import HeteroNNJob
 from leveret_core.vertical.network.load import Load, training_load
 from leveret_core.vertical.network.networks import device_named
-from leveret_core.vertical.network.windowed import WHOLE_VALUES, WindowedRows
+from leveret_core.vertical.network.windowed import WindowedRows, is_large
 from leveret_core.vertical.rows import Aligned, OwnRows, Run
 
 _SAMPLE_ROWS = 7
@@ -84,8 +84,7 @@ class NetworkRows(OwnRows):
 
     def _inputs(self, preprocessor: Preprocessor, rows: Dataset) -> Rows:
         """Encoding a row again in each epoch costs little only beside an encrypted step."""
-        large = rows.rows is None and len(rows) * preprocessor.width > WHOLE_VALUES
-        if large and self._job.params.encrypt_param.method != "none":
+        if is_large(preprocessor, rows) and self._job.params.encrypt_param.method != "none":
             return WindowedRows(preprocessor, rows)
         return preprocessor.inputs(rows)
 
