@@ -154,10 +154,12 @@ class _EncryptedEnd:
     def weights(self) -> NDArray[Any]:
         return self._layer.share
 
+    def expect(self) -> None:
+        self._link.send(self._host, NextShare(payload=self._layer.next_share()))
+        self._layer.prepare()
+
     def receive(self, rows: int, train: bool, strict: bool) -> Tensor:
         if train:
-            self._link.send(self._host, NextShare(payload=self._layer.next_share()))
-            self._layer.prepare()
             self._layer.take_operands(self._link.receive(self._host, Operands).payload, rows)
         payload = unless_declined(self._link.receive(self._host, EncryptedOutput, Declined)).payload
         return torch.from_numpy(self._layer.forward(payload, rows, strict)).float()
@@ -174,15 +176,20 @@ class _EncryptedEnd:
         return self._layer.gradient(d, np.random.default_rng(seed))
 
 
-def _in_threads(work: Callable[[str], Result], hosts: list[str]) -> list[Result]:
+def _in_threads(work: Callable[[str], Result], hosts: list[str], in_process: bool) -> list[Result]:
+    """Work that leaves this process has a thread for each host. Other work has one for each core, since every
+    thread that computes keeps tens of megabytes.
+    """
     backend, jobs = joblib.parallel.get_active_backend()
+    threads = min(joblib.effective_n_jobs(None), joblib.cpu_count()) if in_process else len(hosts)
 
     def configured(host: str) -> Result:
         # A thread does not inherit the configuration, and a backend serves one call at a time.
-        with joblib.parallel_config(type(backend)(), n_jobs=jobs):
+        own = ("threading", max(threads // len(hosts), 1)) if in_process else (type(backend)(), jobs)
+        with joblib.parallel_config(own[0], n_jobs=own[1]):
             return work(host)
 
-    with ThreadPoolExecutor(len(hosts)) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(configured, hosts))
 
 
@@ -218,6 +225,9 @@ class GuestEnds:
 
         A term too large for the encrypted layer is an error if `strict`, and otherwise NaN.
         """
+        encrypted = {host: end for host, end in self._ends.items() if isinstance(end, _EncryptedEnd)}
+        if train and encrypted:  # What needs nothing of a host is done for all, before any is waited for.
+            self._each(lambda host: encrypted[host].expect())
         terms = self._each(lambda host: self._ends[host].receive(rows, train, strict))
         self.last_terms = dict(zip(self._offers, terms, strict=True))
         return sum(terms[1:], terms[0]) if terms else torch.zeros(rows, self._cipher.out_dim)
@@ -236,8 +246,7 @@ class GuestEnds:
     def _each(self, work: Callable[[str], Result]) -> list[Result]:
         """Serve every host, even if one fails.
 
-        Under encryption each has a thread: Paillier's work leaves this process, and the lattice cipher's
-        leaves the interpreter's lock free.
+        Under encryption they are served in threads. The lattice cipher leaves the interpreter's lock free.
         """
         hosts = list(self._offers)
         if len(hosts) == 1:
@@ -249,10 +258,11 @@ class GuestEnds:
             except LeveretError as error:
                 return error
 
-        threaded = hosts and self._cipher.method != "none"
-        outcomes = _in_threads(attempt, hosts) if threaded else [attempt(host) for host in hosts]
+        method = self._cipher.method
+        threaded = hosts and method != "none"
+        outcomes = _in_threads(attempt, hosts, method == "lattice") if threaded else map(attempt, hosts)
         results = []
-        for outcome in outcomes:
+        for outcome in list(outcomes):
             if isinstance(outcome, LeveretError):
                 raise outcome
             results.append(outcome)
