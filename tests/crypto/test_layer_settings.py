@@ -58,3 +58,7 @@ def test_a_longer_job_gets_a_wider_modulus_and_wider_masks():
     assert replace(CREDIT, steps=2**19, layers=2).modulus_bits == 184
     for job in jobs:
         assert job_margin(job) >= 40 <= job_margin(replace(job, method="paillier"))
+
+
+def test_the_credit_step_keeps_its_margin():
+    assert privacy_margin(CREDIT) == pytest.approx(59.8, abs=0.05)

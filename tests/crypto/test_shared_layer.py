@@ -10,14 +10,7 @@ import pytest
 
 from leveret_core.crypto import lattice_keys, paillier_keys
 from leveret_core.crypto.layer_settings import step_bytes
-from leveret_core.crypto.shared_layer import (
-    GuestLayer,
-    HostLayer,
-    LayerSettings,
-    new_share,
-    open_shares,
-    privacy_margin,
-)
+from leveret_core.crypto.shared_layer import GuestLayer, HostLayer, LayerSettings, new_share, open_shares
 from leveret_core.errors import InputError, LeveretError, ProtocolError
 
 CREDIT = LayerSettings("lattice", 32, 32, 256)
@@ -348,9 +341,8 @@ def test_a_host_that_only_scores_and_gets_no_gradient_makes_no_key(small, monkey
     np.testing.assert_allclose(z, a @ open_shares(small, *shares), atol=1e-3)
 
 
-def test_the_credit_step_keeps_its_margin_and_its_size():
+def test_the_credit_step_keeps_its_size():
     (guest, host), (a, d) = joined(CREDIT), batch(CREDIT, 256)
     sent_ahead, forward = ahead(guest, host, a), host.forward(a, generator(), train=True)
     size = len(msgpack.packb([sent_ahead, forward, guest.backward(d, RATE, generator())]))
     assert step_bytes(CREDIT) < size < step_bytes(CREDIT) + 1000 < 1.5e6
-    assert privacy_margin(CREDIT) == pytest.approx(59.8, abs=0.05)
