@@ -1,29 +1,22 @@
-"""What Leveret is compared with in this process: Paillier number by number, the bare curve, and LightGBM."""
+"""What Leveret is compared with in this process: Paillier number by number, and LightGBM."""
 
 from __future__ import annotations
 
-import os
 import secrets
 import statistics
 import time
-import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 import lightgbm
 import numpy as np
 import pandas as pd
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from nacl.bindings import crypto_scalarmult
 from phe import paillier
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.meter import Figures
 
 _KEY_LENGTH = 2048
-_CURVE_SAMPLE = 80_000
 
 
 def _cpu_seconds_each(action: Callable[[], object], count: int) -> float:
@@ -48,21 +41,6 @@ def number_by_number(rows: int = 256, width: int = 32, out_dim: int = 32) -> Fig
     )
     size = (encryptions + decryptions) * _KEY_LENGTH // 4
     return {"step_seconds": seconds, "step_cpu_seconds": seconds, "step_mb": size / 1e6}
-
-
-def _multiply(count: int) -> float:
-    """The rate of the faster library, on one point that is already loaded."""
-    secret, point = os.urandom(32), os.urandom(32)
-    openssl = partial(X25519PrivateKey.generate().exchange, X25519PublicKey.from_public_bytes(point))
-    libsodium = partial(crypto_scalarmult, secret, point)
-    return count / min(timeit.timeit(each, number=count) for each in (openssl, libsodium))
-
-
-def curve_rate() -> float:
-    """X25519 multiplications a second on all cores, with no hashing, matching or data to move."""
-    cores = os.cpu_count() or 1
-    with ProcessPoolExecutor(cores, get_context("fork")) as pool:
-        return sum(pool.map(_multiply, [_CURVE_SAMPLE] * cores))
 
 
 def _columns(pooled: pd.DataFrame) -> np.ndarray:

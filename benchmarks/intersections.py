@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from benchmarks import workloads
@@ -70,8 +72,9 @@ def _prepare(stack: Stack, guest: int, host: int) -> int:
     return write(guest, host)
 
 
-def _aligned(stack: Stack, shared: int, link_mbps: float | None = None) -> Figures:
-    """A job that ends with its intersection, because the policies ask for one more row than is shared."""
+@contextmanager
+def ending_once_aligned(stack: Stack, shared: int, link_mbps: float | None = None) -> Iterator[None]:
+    """Jobs end with their intersection, because the policies ask for one more row than is shared."""
 
     def edit(least: int, mbps: float | None) -> None:
         for party in _PARTIES:
@@ -79,11 +82,20 @@ def _aligned(stack: Stack, shared: int, link_mbps: float | None = None) -> Figur
 
     edit(shared + 1, link_mbps)
     try:
-        summary, figures = _metered(stack)
+        yield
     finally:
         edit(1, None)
+
+
+def require_aligned(summary: Summary) -> None:
     if "min_intersection" not in str(summary["error"]):
         raise AssertionError(f"The job did not end with its intersection: {summary['error']}")
+
+
+def _aligned(stack: Stack, shared: int, link_mbps: float | None = None) -> Figures:
+    with ending_once_aligned(stack, shared, link_mbps):
+        summary, figures = _metered(stack)
+    require_aligned(summary)
     return figures
 
 

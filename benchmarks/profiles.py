@@ -3,39 +3,33 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 
 from benchmarks import workloads
+from benchmarks.intersections import ending_once_aligned, require_aligned
 from benchmarks.meter import Figures
 from benchmarks.stack import Stack
 from benchmarks.targets import Rows, middle
-from leveret.client.workspace import require_success
-from leveret_core.jobs.events import FINISHED
+from leveret.client.workspace import Summary, require_success
 from tests.support.running import submit
 
-_POLL_SECONDS = 0.02
 _RUNS = 5
+_CREDIT_ROWS = 30_000
 
 
 def profile(stack: Stack) -> Rows:
-    """The credit job's profile, from submission to its end. Target: 10 times the set intersection."""
-    _timed(stack)
-    ours = middle([_timed(stack) for _ in range(_RUNS)])
-    slower = {"whole job wall": ours["seconds"] / ours["align_seconds"]}
-    return {"Leveret": ours, "times the intersection": slower}
+    """The credit job's profile, from submission to its end. Target: 10 times a job that only aligns."""
+    _timed(stack, require_success)
+    ours = middle([_timed(stack, require_success) for _ in range(_RUNS)])
+    with ending_once_aligned(stack, _CREDIT_ROWS):
+        aligned = middle([_timed(stack, require_aligned) for _ in range(_RUNS)])
+    slower = {"whole job wall": ours["seconds"] / aligned["seconds"]}
+    return {"Leveret": ours, "read and aligned": aligned, "times the intersection": slower}
 
 
-def _timed(stack: Stack) -> Figures:
-    """The guest reports each phase as it begins."""
-    started, job = time.perf_counter(), submit(stack.bank, workloads.vertical_trees(), kind="profile")
-    summary, began = stack.bank.known(job), dict[str, float]()
-    while summary["state"] not in FINISHED:
-        time.sleep(_POLL_SECONDS)
-        summary = stack.bank.registry.job(job) or summary
-        began.setdefault(summary["phase"], time.perf_counter())
-    ended, summary = time.perf_counter(), require_success(stack.bank.wait(job))
-    return {
-        "seconds": ended - started,
-        "align_seconds": began["profiling"] - began["aligning"],
-        "profiling_seconds": ended - began["profiling"],
-        "mb": summary["bytes_sent"] / 1e6,
-    }
+def _timed(stack: Stack, require: Callable[[Summary], object]) -> Figures:
+    started = time.perf_counter()
+    summary = stack.bank.wait(submit(stack.bank, workloads.vertical_trees(), kind="profile"))
+    seconds = time.perf_counter() - started
+    require(summary)
+    return {"seconds": seconds, "mb": summary["bytes_sent"] / 1e6}

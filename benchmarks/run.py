@@ -17,6 +17,8 @@ import psutil
 from benchmarks import (
     boosting,
     boosting_scale,
+    clients,
+    intersections,
     profiles,
     reasons,
     regression,
@@ -52,11 +54,14 @@ _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
         targets.fedavg,
         targets.trees,
         targets.full_batch,
-        targets.intersection,
+        intersections.intersection,
+        intersections.small_against_large,
         scale.rows,
         scale.width,
         scale.parameters,
-        scale.parties,
+        scale.hosts,
+        clients.clients,
+        clients.absence,
         scale.published,
         scale.link,
         online,
@@ -96,7 +101,7 @@ def _measure(name: str, stack: Stack, folder: Path) -> None:
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:15}{workload.__doc__}" for name, workload in _WORKLOADS.items())
+    listing = "\n".join(f"  {name:21}{workload.__doc__}" for name, workload in _WORKLOADS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"workloads:\n{listing}", formatter_class=argparse.RawTextHelpFormatter
     )

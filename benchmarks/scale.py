@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import timeit
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
-
-import numpy as np
 
 from benchmarks import workloads
 from benchmarks.meter import Figures, meter
@@ -19,14 +14,12 @@ from benchmarks.proxy import LOOPBACK, Line, slow_link
 from benchmarks.stack import Stack
 from benchmarks.targets import Rows
 from leveret.stack.embedded import Embedded
-from leveret_core.crypto.masks import Masks
 
 _STRETCH = 12
 _GROWING = (
     *("step_seconds", "step_cpu_seconds", "step_mb", "train_seconds", "training_cpu_seconds"),
     *("align_seconds", "seconds", "cpu_seconds", "mb", "job_peak_mb"),
 )
-_NARROW_INPUT = (32, 800, 800, 10)  # About the usual parameters, with few columns for 30 clients to read.
 _DELAY, _MBPS = 0.05, 100
 
 
@@ -82,15 +75,8 @@ def parameters(stack: Stack) -> Rows:
     return growth("FedAvg", usual, larger)
 
 
-def _masks_alone(clients: list[str]) -> float:
-    """The CPU time in which all clients hide one round's words. Each has a stream with every other."""
-    words = np.zeros(sum((ins + 1) * outs for ins, outs in pairwise(_NARROW_INPUT)), np.uint32)
-    masks = Masks(clients[-1], {name: os.urandom(32) for name in clients[:-1]}, os.urandom(32))
-    return len(clients) * min(timeit.repeat(lambda: masks.hide(words), number=1))
-
-
-def parties(_: Stack) -> Rows:
-    """Ten lattice hosts, and 30 FedAvg clients. Embedded, where all parties share one import of torch."""
+def hosts(_: Stack) -> Rows:
+    """Ten lattice hosts against one, embedded, where all share one import of torch. Target: 11 times."""
     with TemporaryDirectory(prefix="leveret-") as name:
         folder = Path(name)
 
@@ -100,16 +86,11 @@ def parties(_: Stack) -> Rows:
             del figures["party_peak_mb"], figures["step_service_cpu_seconds"]  # Those run in this process.
             return figures
 
-        def vertical(hosts: int) -> Figures:
-            columns = {"bank": 13} | {f"host{number}": 10 for number in range(hosts)}
+        def vertical(count: int) -> Figures:
+            columns = {"bank": 13} | {f"host{number}": 10 for number in range(count)}
             return embedded(workloads.vertical(datasets=by_columns(folder, 4096, columns), epochs=100))
 
-        def fedavg(clients: int) -> Figures:
-            names = [f"client{number}" for number in range(clients)]
-            figures = embedded(workloads.fedavg(folder, names, widths=_NARROW_INPUT))
-            return figures | {"masks_alone_cpu_seconds": _masks_alone(names)}
-
-        return growth("lattice", vertical(1), vertical(10)) | growth("FedAvg", fedavg(3), fedavg(30))
+        return growth("lattice", vertical(1), vertical(10))
 
 
 def published(stack: Stack) -> Rows:

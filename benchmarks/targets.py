@@ -29,8 +29,6 @@ from tests.support.servers import free_ports
 
 Rows = dict[str, Figures]
 
-_IDS = 1_000_000
-
 
 def times_faster(ours: Figures, theirs: Figures) -> Figures:
     """In CPU time, our broker, workers and registry count against us."""
@@ -139,7 +137,7 @@ def fedavg(stack: Stack) -> Rows:
 
 
 def trees(stack: Stack) -> Rows:
-    """The credit-trees job, binning included. Target: within 15 times LightGBM on the pooled rows."""
+    """The credit-trees job, binning included. Target: within 8 times LightGBM on the pooled rows."""
 
     def unmetered() -> Figures:
         started = time.perf_counter()
@@ -156,24 +154,6 @@ def trees(stack: Stack) -> Rows:
         "whole job cpu": ours["cpu_seconds"] / theirs["cpu_seconds"],
     }
     return {"Leveret": ours, "LightGBM": theirs, "times slower": slower}
-
-
-def intersection(stack: Stack, ids: int = _IDS) -> Rows:
-    """A million ids a side, half of them shared. Target: 1.3 times the bare curve, 1 GB a party."""
-    datasets = {
-        "bank": workloads.write_table(stack.data, "ids_bank", ids, 1, classes=2),
-        "bureau": workloads.write_table(stack.data, "ids_bureau", ids, 1, first_id=ids // 2),
-    }
-    job = workloads.vertical("none", datasets, epochs=1, label_protection={"method": "none"})
-    before, ours, after = baseline.curve_rate(), stack.meter(job), baseline.curve_rate()
-    if ours["rows"] != ids - ids // 2:
-        raise AssertionError(f"The intersection has {ours['rows']} rows.")
-    bare = 4 * ids / statistics.mean([before, after])
-    return {
-        "Leveret": {name: value for name, value in ours.items() if "step" not in name},
-        "bare curve": {"seconds": bare},
-        "times slower": {"wall": ours["align_seconds"] / bare},
-    }
 
 
 def full_batch(stack: Stack) -> Rows:

@@ -90,7 +90,7 @@ def _intersect(settings: dict[str, Any], done: Preparation, note: Note, alone: b
         note.refuse(hiding, "Every party would learn which of its ids are shared.")
         joining = unusual({"join_method": settings.get("join_method")}, {"join_method": "inner_join"})
         note.refuse(joining, "Only the ids that all parties have are counted.")
-    note("ids are matched by Diffie-Hellman on Curve25519, within the job.")
+    note("ids are matched by private set intersection, within the job.")
     note.left_out(settings, "There is one method, with fixed settings.")
 
 
