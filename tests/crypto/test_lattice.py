@@ -53,6 +53,16 @@ def test_clear_entries_at_their_bound_leave_half_of_the_residue_that_is_allowed(
     np.testing.assert_array_equal(*multiplied(pair, product, rng.choice([-worst, worst], (32, 32))))
 
 
+@pytest.mark.parametrize("shape", [(2, 12_000, 1), (1, 24_000, 2), (1, 24_000, 8)])
+def test_a_long_inner_dimension_at_its_bound_leaves_no_larger_residue(monkeypatch, shape):
+    """A body's coefficient then sums thousands of frequencies, and few coefficients are there to check."""
+    monkeypatch.setattr(polynomials, "_MAX_RESIDUE", 0.125)
+    pair, product, rng = lattice_pair(mbps=100.0), Product(*shape, 19, 58), np.random.default_rng(1)
+    assert pair[0]._own.tiles(product).inner >= 1024
+    for _ in range(4):
+        np.testing.assert_array_equal(*multiplied(pair, product, rng.choice([-1, 1], shape[:2]) << 19))
+
+
 @pytest.mark.parametrize("width", [28, 36])
 def test_limbs_that_are_too_wide_stop_the_product(monkeypatch, width):
     monkeypatch.setattr(lattice_product, "limb_bits", lambda *_: width)

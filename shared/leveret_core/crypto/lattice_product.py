@@ -39,6 +39,8 @@ from leveret_core.crypto.randomness import Unstorable
 
 _MAX_DEVIATION = 2.0**45
 """An inverse FFT of sums this large errs by a deviation of 0.017, a fifteenth of what is checked."""
+_LEAST_SUMS = 128
+"""A body's frequencies are added up in two stages. One run of thousands would round eight times as much."""
 
 
 class Zero(Unstorable):
@@ -112,7 +114,7 @@ class Encrypted:
         """Spectra of the masks and of the bodies, by band and limb."""
         inner, bands, limbs = self._tiles.inner, len(zeros), self._limbs
         masks = np.empty((bands, HALF + 1, limbs), np.complex128)[:, :HALF]
-        body_sums = np.zeros((HALF // inner, bands, limbs), np.complex128)
+        body_sums = np.zeros((max(HALF // inner, _LEAST_SUMS), bands, limbs), np.complex128)
         for start in self._starts:
             block = self._held[column, start] if self._held else self._block(column, start)
             part = clear[:, start * inner : (start + OPERANDS_AT_ONCE) * inner]
@@ -128,7 +130,8 @@ class Encrypted:
                 short = len(body_sums)
                 shared = factors.reshape(-1, short, bands).transpose(1, 2, 0)
                 body_sums[..., place:] += shared @ body.reshape(-1, short, limbs - place).swapaxes(0, 1)
-        return masks.swapaxes(1, 2), body_sums.transpose(1, 2, 0)
+        bodies = body_sums.reshape(-1, HALF // inner, bands, limbs).sum(axis=0)
+        return masks.swapaxes(1, 2), bodies.transpose(1, 2, 0)
 
     def _factors(self, clear: Integers, zeros: list[Zero]) -> Spectra:
         """The clear tiles by operand, frequency and band, after the zeros' multipliers if there are any."""
