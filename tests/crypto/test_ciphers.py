@@ -1,5 +1,8 @@
 """Both ciphers against whole-number arithmetic, and what their results show to the key's owner."""
 
+import copy
+import pickle
+
 import gmpy2
 import joblib
 import numpy as np
@@ -116,6 +119,12 @@ def test_no_randomness_is_used_twice_even_when_it_is_made_ahead(either):
     assert len({blob[:32] for blob in operands}) == len({blob[:32] for blob in results}) == 6
 
 
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_a_paillier_cipher_with_its_prepared_zeros_can_be_neither_copied_nor_stored(paillier, duplicate):
+    with pytest.raises(TypeError, match="cannot be copied or stored"):
+        duplicate(paillier[0])
+
+
 def test_paillier_ciphertexts_are_those_of_python_paillier():
     public, secret = paillier_keys.generate(1024)
     their_public = phe.PaillierPublicKey(int(public.modulus))
@@ -142,6 +151,24 @@ def test_a_paillier_slot_hides_its_carry_under_as_many_bits_as_planned(paillier)
     carries = [(message % (1 << packing.slot_bits)) >> RING.bits for message in messages]
     largest_carry = 32 * 2**19 * 2**58 >> RING.bits
     assert max(carries) - min(carries) > largest_carry << PAILLIER.mask_bits
+
+
+def test_a_paillier_result_has_an_exponent_224_bits_longer_than_an_operands(monkeypatch):
+    (owner, peer), drawn = pair_of(lambda: PaillierCipher(PAILLIER)), []
+    draw = paillier_keys.secrets.token_bytes
+    monkeypatch.setattr(
+        paillier_keys.secrets, "token_bytes", lambda size: drawn.append(draw(size)) or drawn[-1]
+    )
+    product, zero = Product(1, 1, 1, 19, 58), np.zeros((1, 1), np.int64)
+    (operand,) = owner.encrypt(zero, product)
+    (result,) = peer.multiply(zero + 5, peer.check([operand], product), zero, product)
+    assert [8 * len(digits) for digits in drawn] == [256, 256 + 224]
+    own, flood = (
+        sum(int(digit) << 8 * place for place, digit in enumerate(np.frombuffer(digits, np.int8)))
+        for digits in drawn
+    )
+    key, (ciphertext,) = owner._own, owner._numbers(result)
+    assert ciphertext % key.modulus == gmpy2.powmod(key.residue, 5 * own + flood, key.modulus)
 
 
 @given(st.integers(1, 30_000), st.integers(1, 500), st.integers(0, 30), st.integers(256, 4096))

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from leveret_core.crypto import lattice_plan, randomness
+from leveret_core.crypto import lattice, lattice_plan, randomness
 from leveret_core.crypto.cipher import Product
 from leveret_core.crypto.lattice_cut import Mask, top_bits
 from leveret_core.crypto.lattice_plan import MASK_BYTES, SEED_BYTES, SWITCHING
@@ -234,6 +234,35 @@ def test_threads_never_share_a_prepared_zero():
     with ThreadPoolExecutor(4) as pool:
         masks = list(pool.map(lambda _: peer.multiply(zero, encrypted, zero, shape)[1], range(12)))
     assert_unrelated([Mask.read(mask).high for mask in masks])
+
+
+def test_a_zero_that_is_used_while_more_are_prepared_does_not_return_to_the_stock(monkeypatch):
+    (owner, peer), shape, zero = lattice_pair(), Product(1, 1, 1, 19, 58), np.zeros((1, 1), np.int64)
+    encrypted, masks = peer.check(owner.encrypt(zero, shape), shape), []
+    peer.prepare([], [shape])
+
+    def interrupted(count):
+        if count:
+            masks.append(peer.multiply(zero, encrypted, zero, shape)[1])
+        return fresh_zeros(count)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lattice, "fresh_zeros", interrupted)
+        peer.prepare([], [shape] * 2)
+    masks += [peer.multiply(zero, encrypted, zero, shape)[1] for _ in range(2)]
+    assert len(set(masks)) == 3
+
+
+def test_the_cuts_and_the_widest_packing_leave_most_of_the_room_for_rounding(monkeypatch):
+    """A result is right while its 64 bits are off by less than 16."""
+    monkeypatch.setattr(lattice_plan.Plan, "tiles", lambda *_: lattice_plan.Tiles(32, 256, 32))
+    (owner, peer), shape = lattice_pair(32), Product(32, 1, 256, 30, 58)
+    zeros = np.zeros((32, 256), np.int64)
+    encrypted = peer.check(owner.encrypt(zeros[:1], shape), shape)
+    bodies, mask = peer.multiply(zeros[:, :1] + 2**30, encrypted, zeros, shape)
+    whole = numbers(mask[: 8 * DEGREE], 8) << 8 | numbers(mask[8 * DEGREE :], 1)
+    pad = (times(whole, owner._second.polynomial) >> 8).reshape(256, 32).T.ravel()
+    assert np.abs(nearest(numbers(bodies, 8) - pad, 64)).max() <= 4
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])

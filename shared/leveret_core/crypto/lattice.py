@@ -121,7 +121,8 @@ class LatticeCipher(Unstorable):
     def _take_zeros(self, count: int) -> list[Zero]:
         """Each is handed out once, also among threads."""
         with self._lock:
-            taken, self._zeros = self._zeros[:count], self._zeros[count:]
+            taken = self._zeros[:count]
+            del self._zeros[:count]  # In place, or a `prepare` that is under way would put them back.
         return taken + fresh_zeros(count - len(taken))
 
 

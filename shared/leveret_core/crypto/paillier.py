@@ -14,6 +14,7 @@ from leveret_core.crypto import paillier_keys as keys
 from leveret_core.crypto.cipher import Integers, Product, blobs, malformed, require_bounded
 from leveret_core.crypto.paillier_keys import Big, PublicKey
 from leveret_core.crypto.paillier_plan import FLOOD_BYTES, Packing, Part, Plan, carry_masks, ciphertext_bytes
+from leveret_core.crypto.randomness import Unstorable
 from leveret_core.crypto.ring import Ring
 from leveret_core.errors import ProtocolError
 
@@ -31,7 +32,7 @@ def _spread(function: Callable[..., list[Any]], items: Sequence[Any], *shared: o
     return [result for part in joblib.Parallel()(tasks) for result in part]
 
 
-class _Zeros:
+class _Zeros(Unstorable):
     """Encryptions of zero under one key. Each is handed out once."""
 
     def __init__(self, key: PublicKey, exponent_bytes: int) -> None:
@@ -43,11 +44,10 @@ class _Zeros:
 
     def take(self, count: int) -> list[Big]:
         self.fill(count)
-        taken, self._stock = self._stock[:count], self._stock[count:]
-        return taken
+        return [self._stock.pop() for _ in range(count)]
 
 
-class PaillierCipher:
+class PaillierCipher(Unstorable):
     """A party has a key only if some product is under it."""
 
     def __init__(self, plan: Plan, own_key: bool = True, peer_key: bool = True) -> None:
