@@ -68,6 +68,8 @@ def test_with_everyone_there_the_model_is_that_without_min_clients_also_after_a_
     trained = going(job, THREE, [3], [()])
     assert same_tensors(trained.bundle.tensors, plain.bundle.tensors)
     assert trained.progress.warnings == [] and len(periods(trained)) == 1
+    assert trained.ran["bank"].notes["checkpointed"][-1] == trained.progress.steps
+    assert "checkpointed" not in plain.ran["bank"].notes
     assert plain.bundle.manifest.participation is None and "participation" not in plain.progress.details
 
 
@@ -125,6 +127,7 @@ def test_a_client_that_never_came_or_went_at_the_very_end_is_named():
 def test_a_client_that_missed_the_final_checkpoint_hears_that_there_is_nothing_to_do():
     def role(ctx):
         if ctx.is_concluded():
+            ctx.flush()
             return "concluded", ctx.result
         ctx.conclude({"of": ctx.party})
         raise Crash
@@ -132,6 +135,7 @@ def test_a_client_that_missed_the_final_checkpoint_hears_that_there_is_nothing_t
     ran = train(LR, THREE, role=role, absences=[["south"], ()], tidy=True).ran
     assert ran["north"].returned == ("concluded", {"of": "north"})
     assert ran["south"].returned == ("concluded", None)
+    assert ran["bank"].last.details["uncounted"] == ["south"]
 
 
 @pytest.mark.long

@@ -52,6 +52,9 @@ class Ran:
     def progress(self, progress):
         self.last = Progress.model_validate_json(progress.model_dump_json())
 
+    def checkpointed(self):
+        self.notes.setdefault("checkpointed", []).append(self.last.steps)
+
     def note(self, key, value):
         self.notes[key] = value
 

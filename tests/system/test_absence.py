@@ -53,6 +53,7 @@ def test_five_clients_finish_after_one_is_killed_and_it_cleans_up_when_it_return
     five.kill("outsider")
     summary = bank.wait(job_id, timeout=120)
     assert (summary["state"], summary["absent"], counts(summary)) == ("succeeded", ["outsider"], [5, 4])
+    assert (summary["parties"]["outsider"]["state"], summary["uncounted"]) == ("absent", ["outsider"])
     assert summary["metrics"]["train"]["auc"] > 0.9
     model, site = summary["model"], ("--site", five.site("bank"))
     version = answer("models", "show", model, *site)

@@ -67,6 +67,9 @@ class _Worker:
         rest = progress.model_copy(update={"history": []})
         self.tell(reports.Progressed(progress=rest, history_change=change))
 
+    def checkpointed(self) -> None:
+        self.tell(reports.Checkpointed())
+
     def note(self, key: str, value: Any) -> None:
         self.tell(reports.Noted(notes={key: value}))
 

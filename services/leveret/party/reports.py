@@ -32,6 +32,12 @@ class Progressed(Record):
     """Since the process's last report. The worker puts the history together as it reads."""
 
 
+class Checkpointed(Record):
+    """Under `min_clients`: all parties of the attempt hold a checkpoint of the progress just reported."""
+
+    kind: Literal["checkpointed"] = "checkpointed"
+
+
 class Waiting(Record):
     """The registry is away, and the process tries again."""
 
@@ -88,7 +94,18 @@ class Scored(Record):
 
 
 Report = (
-    Started | Dropped | Progressed | Waiting | Noted | Done | Broken | Failed | Loaded | Listening | Scored
+    Started
+    | Dropped
+    | Progressed
+    | Checkpointed
+    | Waiting
+    | Noted
+    | Done
+    | Broken
+    | Failed
+    | Loaded
+    | Listening
+    | Scored
 )
 
 _REPORT: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="kind")])

@@ -109,7 +109,7 @@ def _data(material: Material) -> Iterator[Block]:
             line |= {"ids": f"{kept.ids:,}", "shared": f"{kept.shared:,} ({kept.shared / kept.ids:.0%})"}
         lines.append(line)
     whose = "that all parties share" if job.vertical else "of all parties together"
-    if material.summary.get("absent"):
+    if material.summary.get("uncounted"):
         whose = "of the parties that counted at the end"
     held = f" It held {job.validation_fraction:.0%} of the ids out." * bool(job.validation_fraction)
     yield f"It was trained on {rows:,} rows {whose}.{held} Each dataset's fingerprint follows its name."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from leveret_core.jobs.events import FINISHED, Event, Facts, Failure, Progress
+from leveret_core.jobs.events import FINISHED, Event, Facts, Failure, Progress, State
 
 _VERSION_LOST = Failure(
     code="version_lost",
@@ -28,6 +28,7 @@ def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> d
         speaker = speaker.model_copy(update={"state": "succeeded", "error": None})
     elif speaker.registered:
         speaker = speaker.model_copy(update={"state": "failed", "error": _VERSION_LOST})
+    absent, finished = absent_from(progress.details), speaker.state in FINISHED
     return {
         **progress.details,
         "job": speaker.job,
@@ -45,7 +46,10 @@ def summarise(facts: Facts, events: Mapping[str, Event], model: str | None) -> d
             dict.fromkeys(text for event in events.values() for text in event.progress.warnings)
         ),
         "error": speaker.error and speaker.error.model_dump(),
-        "parties": {name: {"role": role, **_view(events.get(name))} for name, role in facts.parties.items()},
+        "parties": {
+            name: {"role": role, **_view(events.get(name), name in absent, finished)}
+            for name, role in facts.parties.items()
+        },
     }
 
 
@@ -63,8 +67,19 @@ def _waiting(speaker: Event, events: Mapping[str, Event]) -> str | None:
     return next(own, None)
 
 
-def _view(event: Event | None) -> dict[str, Any]:
-    if event is None:
-        return {"state": None, "error": None, **Progress().model_dump(exclude={"history"})}
-    error = event.error and event.error.model_dump()
-    return {"state": event.state, "error": error, **event.progress.model_dump(exclude={"history"})}
+def _view(event: Event | None, absent: bool, finished: bool) -> dict[str, Any]:
+    progress = event.progress if event else Progress()
+    return {
+        "state": _state(event.state if event else None, absent, finished),
+        "error": event.error.model_dump() if event and event.error else None,
+        **progress.model_dump(exclude={"history"}),
+    }
+
+
+def _state(said: State | None, absent: bool, finished: bool) -> str | None:
+    """A party that is gone cannot say so. Its worker reads a finished state as proof that its end arrived."""
+    if said in FINISHED or (said == "awaiting_approval" and not finished):
+        return said
+    if absent:
+        return "absent"
+    return "silent" if said and finished else said

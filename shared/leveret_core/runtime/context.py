@@ -36,6 +36,9 @@ class Sink(Protocol):
     def progress(self, progress: Progress) -> None:
         """Publish to all of the job's parties."""
 
+    def checkpointed(self) -> None:
+        """Under `min_clients`: a new attempt would now lose no work."""
+
     def note(self, key: str, value: Any) -> None:
         """Keep for this party's eyes only."""
 
@@ -198,8 +201,13 @@ class Context:
             self.link.send(self.peers, Sync(save=save))
         else:
             save = self.link.receive(self.hub, Sync).save
-        if save:
-            self._save({"state": state()})
+        if not save:
+            return
+        mark = self._save({"state": state()})
+        if self.order.quorum:
+            self._await_all(mark)
+            self.flush()
+            self._sink.checkpointed()
 
     def conclude(self, result: dict[str, Any]) -> None:
         """Write the final checkpoint, and return once every party is known to hold its own."""
@@ -207,11 +215,10 @@ class Context:
             self.link.receive(self.hub, Sync)
         else:
             self.link.send(self.peers, Sync(save=True))
-        mark = self._save({"result": result})
-        if self.party != self.hub:
-            self.link.receive(self.hub, Saved)
-        else:
-            self.link.send(self.peers, Saved(step=mark.step))
+        if self.order.quorum:
+            # Hosts may yet come or go before the result is stored, which changes nothing in it.
+            self.report(details={"uncounted": self.absent})
+        self._await_all(self._save({"result": result}))
         self.result = result
 
     def is_concluded(self) -> bool:
@@ -260,6 +267,13 @@ class Context:
                     )
         self._confirmed, self._saved_at = mark, time.monotonic()
         return mark
+
+    def _await_all(self, mark: Mark) -> None:
+        """After `_save`, only the hub knows that every party holds the checkpoint."""
+        if self.party != self.hub:
+            self.link.receive(self.hub, Saved)
+        else:
+            self.link.send(self.peers, Saved(step=mark.step))
 
 
 @cache

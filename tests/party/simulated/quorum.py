@@ -68,6 +68,7 @@ class QuorumJob(Job):
                     process.confirmed = step + 1, leads.attempt
                 progress = Progress(steps=step + 1, total_steps=LAST_STEP)
                 self._report(self.lead, reports.Progressed(progress=progress))
+                self._report(self.lead, reports.Checkpointed())
         elif not self.world.registry_away:
             for party in some:
                 self._finish(party)

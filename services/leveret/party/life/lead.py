@@ -59,7 +59,7 @@ def directive(state: JobState, name: str) -> Directive:
         job=entry.id,
         digest=digest,
         invitation=state.order if state.stage_of(name) == "unknown" else None,
-        reserve=name in state.asked_to_reserve or state.attempt_runs,
+        reserve=name in state.asked_to_reserve or state.attempt_runs or quorum.is_passed(state, name),
         attempt=entry.attempt,
         running=state.attempt_runs,
         resume=entry.resume,
@@ -139,7 +139,6 @@ def _start_attempt(step: Step) -> None:
         step.end(step.ending_for(LeveretError("keeps_breaking", message)))
     else:
         state.attempt_runs = True
-        state.furthest_step = max(state.furthest_step, entry.progress.steps)
         state.last_absent = entry.absent
         step.start(entry.attempt + 1, resume, entry.absent)
 

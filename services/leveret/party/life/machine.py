@@ -141,6 +141,8 @@ def _heed(step: Step, report: reports.Report) -> None:
     match report:
         case reports.Waiting():
             step.wait_for(report.trouble)
+        case reports.Checkpointed() if step.state.leads:
+            quorum.review(step, checkpointed=True)
         case reports.Done():
             step.state.process, step.state.card = "done", report.card
         case reports.Broken():

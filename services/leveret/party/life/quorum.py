@@ -13,12 +13,17 @@ from leveret.party.life.step import Step
 from leveret_core.jobs.events import Progress
 
 
-def review(step: Step) -> None:
+def review(step: Step, checkpointed: bool = False) -> None:
+    """A host's return breaks an attempt only where no work is lost: at a checkpoint, or if it is stuck.
+
+    So a host that comes and goes cannot keep the job from getting on, nor one that is late from ending.
+    """
     state, entry, quorum = step.state, step.entry, step.state.order.quorum
     if quorum is None:
         return
-    absent = [name for name in entry.absent if not _is_back(step, name)]
     silent = _silent(step, max(quorum.grace_seconds, AWAY_SECONDS))
+    may_break = bool(silent) or (checkpointed and entry.progress.steps < (entry.progress.total_steps or 0))
+    absent = [name for name in entry.absent if not _is_back(step, name, may_break)]
     if len(state.order.job.holders(absent + silent)) >= quorum.min_clients:
         absent += silent
     if set(absent) != set(entry.absent):
@@ -27,6 +32,12 @@ def review(step: Step) -> None:
         step.halt()
         step.change(absent=tuple(sorted(absent)))
         step.save(progress=with_absent(state, entry.progress))
+
+
+def is_passed(state: JobState, name: str) -> bool:
+    """Whether a host that is left out has missed its turn. It may then hold a slot, but is not awaited."""
+    passed = state.entry.attempt > 0 or any(other > name for other in state.asked_to_reserve)
+    return passed and name in state.entry.absent
 
 
 def with_absent(state: JobState, progress: Progress) -> Progress:
@@ -46,18 +57,13 @@ def _silent(step: Step, grace: float) -> list[str]:
     return [name for name in state.needed if name != job.hub and step.now - alive_at(state, name) > limit]
 
 
-def _is_back(step: Step, name: str) -> bool:
-    state, stage, progress = step.state, step.state.stage_of(name), step.entry.progress
+def _is_back(step: Step, name: str, may_break: bool) -> bool:
+    state, stage = step.state, step.state.stage_of(name)
     if name not in state.heard_at or step.now - state.heard_at[name] > AWAY_SECONDS:
         return False
     if state.attempt_runs:
-        # A host that comes and goes must not keep the job from getting on, nor one that is late from ending.
-        trains = state.furthest_step < progress.steps < (progress.total_steps or 0)
-        return stage == "ready" and state.process == "running" and trains
+        return stage == "ready" and may_break
     # To wait for its slot while a later party's is held could deadlock.
-    in_turn = not step.entry.attempt and all(
-        other not in state.asked_to_reserve and state.stage_of(other) == "accepted"
-        for other in (state.party, *state.needed)
-        if other > name
-    )
+    later = [other for other in (state.party, *state.needed) if other > name]
+    in_turn = not is_passed(state, name) and all(state.stage_of(other) == "accepted" for other in later)
     return stage == "ready" or (stage == "accepted" and in_turn)

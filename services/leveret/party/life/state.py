@@ -65,8 +65,6 @@ class JobState:
     """When the next attempt, or the next call to the registry, may begin."""
     deaf_at: float = -math.inf
     """When it last could not have heard a host that spoke."""
-    furthest_step: int = 0
-    """Of the attempts before the latest."""
     last_absent: tuple[str, ...] = ()
     """From the latest attempt."""
     calls_registry: bool = False
