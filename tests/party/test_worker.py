@@ -52,6 +52,11 @@ def test_a_worker_whose_loop_fails_says_that_it_is_unwell_and_mends_itself(space
     assert run(space, horizontal())["state"] == "succeeded" and watchdog.well
 
 
+def test_each_party_has_one_client_of_the_registry(space):
+    bank, again, north = (space.registry_as(space.own_site(name)) for name in ("bank", "bank", "north"))
+    assert bank is again and bank is not north and north.jobs() == []
+
+
 def test_a_worker_holds_a_bounded_number_of_jobs(space, monkeypatch):
     monkeypatch.setattr(driver, "ACTIVE_JOBS", 1)
     until_training(space, submit(space, endless()))

@@ -54,6 +54,7 @@ class Embedded(Workspace):
         self._closing = contextlib.ExitStack()
         self._keys: dict[str, Keys] = {}
         self._tokens: dict[str, str] = {}
+        self._registries: dict[str, RegistryClient] = {}
         self._workers: dict[str, Worker] = {}
 
     def __enter__(self) -> Self:
@@ -131,9 +132,10 @@ class Embedded(Workspace):
         return self.own_site(party)
 
     def registry_as(self, site: Site) -> RegistryClient:
-        client = RegistryClient(site.registry_url, site.registry_token)
-        self._closing.callback(client.close)
-        return client
+        if site.party not in self._registries:
+            client = RegistryClient(site.registry_url, site.registry_token)
+            self._registries[site.party] = self._closing.enter_context(client)
+        return self._registries[site.party]
 
     def expect_conversion(self) -> None:
         from leveret.converter.service import Converter, ConverterSettings
