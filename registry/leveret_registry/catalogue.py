@@ -103,6 +103,7 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
             "children": list(connection.scalars(children)),
             "datasets": {party: view["datasets"] for party, view in summary["parties"].items()},
             "conversions": conversions.finished(connection, row),
+            **{key: summary[key] for key in ("participation", "uncounted") if key in summary},
         },
     }
 

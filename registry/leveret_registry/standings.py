@@ -2,7 +2,8 @@
 
 Two scores compare only if they are one metric of one task, taken on the same held-out rows. The registry sees
 no row, so it goes by what decides them: each party's dataset fingerprint, and the job's settings for reading
-and splitting it. Where any of that differs or is unknown, versions are kept apart.
+and splitting it. Under `min_clients`, so do the clients that were there at the end. Where any of that differs
+or is unknown, versions are kept apart.
 """
 
 from __future__ import annotations
@@ -50,6 +51,8 @@ def _is_score(value: object) -> bool:
 def _rows(document: Any, summary: Any, trained_on: int | None) -> str | None:
     """A text that is equal for jobs that were validated on the same rows and labels, or None if unknown."""
     try:
+        # Among fewer clients each sets rows aside, and the same ones for the same clients.
+        uncounted = summary.get("uncounted") or []
         parties = {
             name: [
                 summary["parties"][name]["datasets"][party.get("validate") or party["dataset"]],
@@ -57,7 +60,7 @@ def _rows(document: Any, summary: Any, trained_on: int | None) -> str | None:
                 *(party.get(key) for key in _OF_A_PARTY),
             ]
             for name, party in document["parties"].items()
-            if party.get("dataset")
+            if party.get("dataset") and name not in uncounted
         }
         fraction = document.get("validation_fraction")
         # Rows without ids are held out by their cells, so the choice of columns moves the split.
@@ -65,4 +68,4 @@ def _rows(document: Any, summary: Any, trained_on: int | None) -> str | None:
         reading = [document.get("positive_label"), document.get("params", {}).get("dataset")]
     except (AttributeError, KeyError, TypeError):
         return None
-    return json.dumps([parties, split, reading], sort_keys=True)
+    return json.dumps([parties, bool(uncounted), split, reading], sort_keys=True)

@@ -152,12 +152,12 @@ class Bench:
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"leveret_registry_{name} "))
 
 
-def validated(bench, name, scores, data="usual", task="binary", rate=0.1, **settings):
+def validated(bench, name, scores, data="usual", task="binary", rate=0.1, details=None, **settings):
     """A new version of `name` with these validation scores, from datasets whose fingerprint is `data`."""
     job = new_job_id()
     parties = {party: {"dataset": "rows", "label": "y"} for party in ("bank", "bureau")}
     document = {"parties": parties, "validation_fraction": 0.2, "params": {"rate": rate}} | settings
-    facts, read = {"name": name, "document": document}, {"datasets": {"rows": data}}
+    facts, read = {"name": name, "document": document}, {"datasets": {"rows": data}, "details": details or {}}
     for party in parties:
         bench.report(party, job, 1, "running", read, **facts)
     bench.bank.put_part(job, job.encode())

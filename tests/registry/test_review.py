@@ -104,6 +104,18 @@ def test_versions_are_ranked_only_against_their_like(bench):
     assert bench.http("GET", "/v1/models/m/standings", "outsider").status_code == 404
 
 
+def test_a_version_that_was_scored_without_a_client_is_ranked_only_with_others_that_were(bench):
+    two = {party: {"dataset": "rows", "label": "y"} for party in ("bank", "bureau")}
+    three = two | {"outsider": two["bank"]}
+    validated(bench, "m", {"auc": 0.7})
+    validated(bench, "m", {"auc": 0.7}, details={"absent": ["bureau"], "uncounted": []})
+    validated(bench, "m", {"auc": 0.9}, details={"absent": [], "uncounted": ["bureau"]})
+    for _ in range(2):
+        validated(bench, "m", {"auc": 0.8}, details={"uncounted": ["outsider"]}, parties=three)
+    sets = bench.http("GET", "/v1/models/m/standings").json()["sets"]
+    assert [one["versions"] for one in sets] == [[1, 2], [3], [4, 5]]
+
+
 def test_the_registry_gives_no_evaluation_of_what_it_cannot_read(bench):
     bench.train("sealed", VERTICAL), bench.train("junk")
     asked = [("bank", 1), ("bank", 2), ("outsider", 2)]

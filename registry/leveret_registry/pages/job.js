@@ -4,6 +4,7 @@ import { get, local } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { driftTable } from "./drift.js";
+import { participationPanel } from "./participation.js";
 import { LOCAL } from "./place.js";
 import { decoyPanel } from "./privacy.js";
 import { profileOf } from "./profile.js";
@@ -53,6 +54,7 @@ export const jobPage = {
       succeeded && job.kind === "drift" && LOCAL && ownDrift(own().value?.notes ?? {}),
       curves && h("div.columns", ui.panel("Loss", lossChart([lossCurve(job, "Training")])), metricCurves(job, view)),
       ui.panel("Parties", partyTable(job)),
+      participationPanel(job, Object.fromEntries(Object.entries(job.parties).map(([name, { role }]) => [name, role]))),
       Object.keys(job.metrics).length > 0 && ui.panel("Metrics", metricsTable(job.metrics, job.baseline)),
       decoyPanel(job),
     ];
@@ -76,6 +78,7 @@ function notices(job) {
     others.map(failure),
     job.estimate && ui.notice("busy", "Estimate for training", estimate(job.estimate)),
     job.waiting && ui.notice("busy", "Waiting", job.waiting),
+    job.absent?.length > 0 && ui.notice("warn", "Absent", `The job ${job.model || job.error ? "ended" : "goes on"} without ${job.absent.join(", ")}.`),
     ui.warnings(job.warnings),
   ];
 }

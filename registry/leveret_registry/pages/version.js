@@ -7,6 +7,7 @@ import { downloads } from "./downloads.js";
 import { driftTab } from "./drift.js";
 import { evaluationTab } from "./evaluation.js";
 import { explanationTab } from "./explanation.js";
+import { participationPanel } from "./participation.js";
 import { LOCAL } from "./place.js";
 import { privacyCard } from "./privacy.js";
 import { reportTab } from "./report.js";
@@ -64,6 +65,7 @@ function overview(version, view) {
       h("div.stack", privacyCard(version), ui.panel("Download", downloads(version, view))),
       h("div.stack", ui.panel("Metrics", metricsTable(version.metrics)), ui.panel("Lineage", h("div.body", lineage(version)))),
     ),
+    participationPanel(version.lineage, version.parties),
     version.document && h("details.panel", h("summary", "Job file"), h("pre", { tabIndex: 0 }, JSON.stringify(version.document, null, 2))),
   ];
 }

@@ -6,6 +6,8 @@ import { NONE, count, day, hour, named } from "./words.js";
 const TONES = {
   running: "busy",
   awaiting_approval: "warn",
+  absent: "warn",
+  silent: "warn",
   succeeded: "good",
   failed: "bad",
   refused: "bad",

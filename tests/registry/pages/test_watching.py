@@ -79,6 +79,34 @@ def test_a_job_is_followed_live_through_an_outage_to_its_failure(page, bench):
     expect(page.locator("#outage")).to_be_empty()
 
 
+def test_an_absent_host_and_the_rounds_that_it_missed_are_shown_for_the_job_and_its_version(page, bench):
+    periods = [
+        {"first_round": 1, "last_round": 1, "clients": ["bank", "bureau", "outsider"]},
+        {"first_round": 2, "last_round": 9, "clients": ["bank", "bureau"]},
+    ]
+    details = {"absent": ["outsider"], "participation": periods}
+    roles = {"bank": "guest", "bureau": "host", "outsider": "host", "analyst": "arbiter"}
+    facts = {"name": "fewer", "parties": roles}
+    bench.report("bank", "fewer", progress={"details": details}, **facts)
+    bench.report("outsider", "fewer", **facts)
+    visit(page, bench, "jobs/fewer")
+    expect(page.locator(".notice.warn")).to_have_text("AbsentThe job goes on without outsider.")
+    expect(panel(page, "Parties").get_by_role("row", name="outsider")).to_contain_text("Absent")
+    cells = panel(page, "Participation").locator("td")
+    shown = ["1", "bank, bureau, outsider", "–", "2 to 9", "bank, bureau", "outsider"]
+    expect(cells).to_have_text(shown)
+
+    bench.train("fewer", progress={"details": details | {"uncounted": ["outsider"]}}, **facts)
+    expect(page.locator(".notice.warn")).to_contain_text("ended without outsider")
+    assert bench.bank.version("fewer")["lineage"]["participation"] == periods
+    page.set_viewport_size(PHONE)
+    page.get_by_role("link", name="Model fewer/1").click()
+    expect(page.locator("h1")).to_have_text("fewer/1")
+    expect(cells).to_have_text(shown)
+    expect(panel(page, "Participation")).to_contain_text("metrics lack the rows of outsider.")
+    check_access(page)
+
+
 @pytest.mark.long_but_first
 @pytest.mark.parametrize("jobs", [30, 300])
 def test_a_job_is_found_among_many_and_the_search_is_in_the_address(page, bench, jobs):
