@@ -1,6 +1,7 @@
 """`min_clients` on the real stack: five clients, of which some are killed."""
 
 import pandas as pd
+import psutil
 import pytest
 
 from leveret.client import models
@@ -81,6 +82,23 @@ def test_a_client_that_is_started_again_rejoins_and_so_does_one_that_missed_the_
     assert (summary["state"], summary["absent"], summary["rows"]) == ("succeeded", [], 240)
     assert counts(summary)[:2] == [4, 3] and counts(summary)[-1] == 5
     assert {party["state"] for party in summary["parties"].values()} == {"succeeded"}
+
+
+@pytest.mark.long
+def test_a_frozen_worker_is_left_out_though_its_process_trains_on_and_rejoins_when_it_wakes(five, bank):
+    job_id = submit(bank, job_of("homo_lr", "frozen", max_iter=10_000))
+    until_training(bank, job_id, steps=2)
+    worker = psutil.Process(five.pid("outsider"))
+    worker.suspend()
+    try:
+        until(bank, job_id, lambda summary: counts(summary) == [5, 4])
+        assert bank.summary(job_id)["parties"]["outsider"]["state"] == "absent"
+    finally:
+        worker.resume()
+    until(bank, job_id, lambda summary: counts(summary) == [5, 4, 5])
+    bank.command(job_id, "cancel")
+    assert bank.wait(job_id, timeout=60)["state"] == "cancelled"
+    eventually(lambda: not leftovers(five, CLIENTS), "the job's leftovers to go")
 
 
 @pytest.mark.long
