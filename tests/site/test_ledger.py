@@ -104,7 +104,7 @@ def test_a_newer_ledger_is_refused_and_never_replaced(tmp_path):
     spend(ledger, "a", "one", 1)
     assert not (tmp_path / "ledger.db").stat().st_mode & 0o077
     with contextlib.closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     for use in (ledger.statement, LedgerFile(tmp_path, "bank").start_again):
         with pytest.raises(InputError, match="newer release"):
             use()

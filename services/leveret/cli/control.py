@@ -130,7 +130,9 @@ def _say_accounts(accounts: list[dict[str, Any]], in_full: bool) -> None:
         (
             [
                 *(one["party"], one["dataset"], len(one["releases"]), ", ".join(one["to"])),
-                f"{one['epsilon_spent']:g}" + ", and unprotected" * one["labels_unprotected"],
+                f"{one['epsilon_spent']:g}"
+                + f" at delta {one['delta_spent']:g}" * bool(one["delta_spent"])
+                + ", and unprotected" * one["labels_unprotected"],
                 one["epsilon_budget"],
             ]
             for one in accounts
@@ -158,6 +160,8 @@ def _say_accounts(accounts: list[dict[str, Any]], in_full: bool) -> None:
 
 
 def _protection(line: dict[str, Any]) -> str | None:
+    if spent := line["differential_privacy"]:
+        return f"differential privacy, epsilon {spent['epsilon']:g}"
     if line["epsilon"] is not None:
         return f"decoy labels, epsilon {line['epsilon']:g}"
     if line["label_protection"]:

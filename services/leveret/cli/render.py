@@ -46,6 +46,18 @@ def say_participation(periods: list[dict[str, Any]] | None) -> None:
         )
 
 
+def say_privacy(found: Mapping[str, Any] | None) -> None:
+    """What a job with differential privacy has spent, and what that does not cover."""
+    if found:
+        from leveret_core.jobs.private import Spent
+
+        spent = Spent.model_validate(found)
+        say(f"\nDifferential privacy: {spent.in_words()}.")
+        say("The row count and the metrics have noise. Outside the budget:")
+        for text in spent.outside:
+            say(f"- {text}")
+
+
 def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
     """`bins` asks for those of a profile."""
     parties = ", ".join(f"{name} ({party['role']})" for name, party in summary["parties"].items())
@@ -75,6 +87,7 @@ def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
     )
     if summary.get("weighted"):
         say("Rows count by their weight.")
+    say_privacy(summary.get("differential_privacy"))
     if summary["kind"] == "profile":
         say_profile(summary, bins)
     for party, notes in summary["notes"].items():

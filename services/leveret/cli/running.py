@@ -99,14 +99,17 @@ def check(
     else:
         estimate = summary["estimate"]
         say(f"{', '.join(summary['parties'])}: nothing is wrong.")
-        say_fields(
-            {
-                "rows": f"{summary['rows']:,}",
-                "steps": f"up to {estimate['steps']:,}",
-                "time": f"about {duration(estimate['seconds'])}",
-                "traffic": f"about {size(estimate['bytes'])}",
-            }
-        )
+        if estimate:
+            say_fields(
+                {
+                    "rows": f"{summary['rows']:,}",
+                    "steps": f"up to {estimate['steps']:,}",
+                    "time": f"about {duration(estimate['seconds'])}",
+                    "traffic": f"about {size(estimate['bytes'])}",
+                }
+            )
+        else:
+            say("No epsilon was spent, so there is no row count to estimate the cost from.")
         for warning in summary["warnings"]:
             tell(f"Warning: {warning}")
 
@@ -130,11 +133,11 @@ def schema(_: Json = False) -> None:
     say_json(job_schema())
 
 
-def _warm_up(algorithm: str) -> None:
+def _warm_up(algorithm: str, private: bool = False) -> None:
     """Have an embedded job's libraries imported while the rest starts."""
     from leveret.party.forking import fork_servers
 
-    fork_servers().start_for(algorithm)
+    fork_servers().start_for(algorithm, private)
 
 
 def _run(
@@ -147,7 +150,7 @@ def _run(
     if site is None:
         if data is None:
             raise InputError("bad_option", "Give --data DIR, the folder with the datasets, or --site FILE.")
-        _warm_up(job.algorithm)
+        _warm_up(job.algorithm, bool(job.private))
         sys.path.append(str(Path.cwd()))  # so that the job finds the user's own modules
     from leveret.client.profiles import with_profile
     from leveret.client.progress import ProgressDisplay

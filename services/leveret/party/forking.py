@@ -80,8 +80,9 @@ class ForkServers:
         self._plain_is_spare = True
         self._plain.start()
 
-    def start_for(self, algorithm: str) -> ForkServer:
-        server = self._torch if algorithm_named(algorithm).uses_torch else self._plain
+    def start_for(self, algorithm: str, private: bool = False) -> ForkServer:
+        """Opacus needs torch, so a `private` job has it whatever its algorithm."""
+        server = self._torch if private or algorithm_named(algorithm).uses_torch else self._plain
         with self._lock:
             if self._plain_is_spare and server is self._torch:
                 self._plain.close()

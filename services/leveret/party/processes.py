@@ -55,7 +55,8 @@ class JobProcess:
         self.exited = False
         self._resources = resources
         self._history: History = []
-        self._socket = fork_servers().start_for(order.job.algorithm).fork()
+        private = bool(order.private and order.datasets(site.party))
+        self._socket = fork_servers().start_for(order.job.algorithm, private).fork()
         assignment = Assignment(
             order=order,
             site=site,

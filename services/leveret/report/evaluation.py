@@ -19,6 +19,9 @@ _SPLITS = {"train": "training", "validate": "validation", "unmatched": "unknown 
 
 def evaluation(material: Material) -> Iterator[Block]:
     found, model = material.evaluation, material.version["model"]
+    if not found and material.job.private:
+        yield "A model with differential privacy keeps no evaluation. Make the report with a labelled dataset."
+        return
     if not found:
         yield (
             "Your part of this version keeps no evaluation. Only the guest's does, if training could score "

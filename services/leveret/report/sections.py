@@ -16,6 +16,7 @@ from leveret.report.evaluation import FEWEST_ROWS, evaluation, training
 from leveret.report.material import Material
 from leveret_core.algorithms import algorithm_named
 from leveret_core.data.preprocess import Preprocessor
+from leveret_core.jobs.private import Spent
 
 _HEADLINE = {"binary": ("auc", "gini", "ks"), "multi": ("auc", "accuracy"), "regression": ("rmse", "r2")}
 _CIPHERS = {"lattice": "Lattice", "paillier": "Paillier", "masks": "Secure aggregation", "none": "None"}
@@ -112,7 +113,8 @@ def _data(material: Material) -> Iterator[Block]:
     if material.summary.get("uncounted"):
         whose = "of the parties that counted at the end"
     held = f" It held {job.validation_fraction:.0%} of the ids out." * bool(job.validation_fraction)
-    yield f"It was trained on {rows:,} rows {whose}.{held} Each dataset's fingerprint follows its name."
+    count = "about " * bool(job.private) + f"{rows:,}"
+    yield f"It was trained on {count} rows {whose}.{held} Each dataset's fingerprint follows its name."
     yield filled("", lines)
     for party, manifest in material.manifests.items():
         seen = [(one, one.seen) for one in Preprocessor.model_validate(manifest.preprocessing).columns]
@@ -144,6 +146,15 @@ def _privacy(material: Material) -> Iterator[Block]:
             ("Feature leak", r2 and f"R² {r2:.2f}. From what the guest saw, 1 is a host's column exactly"),
         ]
     )
+    if privacy.get("differential_privacy"):
+        spent = Spent.model_validate(privacy["differential_privacy"])
+        yield Heading("Differential privacy")
+        yield (
+            f"For any one row, added or removed: {spent.in_words()}. The row count, the columns' statistics "
+            "and the training metrics have noise. The guarantee does not cover any evaluation on a dataset "
+            "in this report, nor:"
+        )
+        yield Bullets(spent.outside)
     for role, statement in found["learned"].items():
         if holders := [party for party, own in found["parties"].items() if own == role]:
             yield Heading(f"{', '.join(holders)} ({role})")

@@ -70,6 +70,12 @@ def encode_labels(labels: ArrayLike, classes: Sequence[Label]) -> NDArray[np.int
     return np.array([positions[_key(label)] for label in distinct], np.int64).take(codes)
 
 
+def among(labels: ArrayLike, classes: Sequence[Label]) -> NDArray[np.bool_]:
+    """Which labels are one of `classes`."""
+    (codes, distinct), keys = _distinct(labels), {*map(_key, classes)}
+    return np.array([_key(label) in keys for label in distinct], bool).take(codes)
+
+
 def regression_targets(labels: ArrayLike) -> NDArray[np.float64]:
     try:
         targets = np.asarray(labels).reshape(-1).astype(np.float64)

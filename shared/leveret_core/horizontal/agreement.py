@@ -75,11 +75,16 @@ def agree_on_rows(
     classifies: bool,
     terms: dict[str, Any] | None = None,
 ) -> AgreedRows:
-    """`terms` are those of an earlier attempt, which may have had other clients."""
+    """`terms` are those of an earlier attempt, which may have had other clients.
+
+    A private job settles no classes here, and tells nothing of its values' range.
+    """
     assert own.labels is not None
+    private = job.private is not None
+    classifies = classifies and not private
     notes = team.exchange(
         {
-            "columns": _filled_styles(own),
+            "columns": _filled_styles(own, private),
             "shape": None if own.rows is None else Preprocessor.fit(own).shape,
             "classes": class_list(own.labels) if classifies else [],
         }
@@ -96,7 +101,8 @@ def agree_on_rows(
             classes = _common_classes(ctx, notes) if classifies else None
         train = _renamed(own, kinds)
         if train.numbered and train.frame is not None:
-            train = _keyed(job, train, AgreedRows(train, train, kinds, classes).targets(train))
+            unsettled = AgreedRows(train, train, kinds, classes)
+            train = _keyed(job, train, np.asarray(train.labels, str) if private else unsettled.targets(train))
         if name := job.parties[ctx.party].validation:
             validate = _renamed(_read(ctx, job, name, dict(train.styles)), kinds)
         else:
@@ -104,7 +110,7 @@ def agree_on_rows(
             aside = held_out(train.ids, fraction) if fraction else np.zeros(len(train), bool)
             train, validate = train.take(~aside) if fraction else train, train.take(aside)
         agreed = AgreedRows(train, validate, kinds, classes)
-        for dataset in (train, validate):
+        for dataset in () if private else (train, validate):
             agreed.targets(dataset)
         return agreed, held
 
@@ -119,7 +125,8 @@ def agree_on_rows(
     if terms:
         styles = {name: Style.model_validate(style) for name, style in terms["styles"].items()}
     else:
-        styles = common_styles(team, counted(ctx, agreed.train), held, ctx.warn)
+        shown = agreed.train.take([]) if private else counted(ctx, agreed.train)
+        styles = common_styles(team, shown, held, ctx.warn)
     return replace(agreed, train=replace(agreed.train, styles=styles))
 
 
@@ -134,9 +141,12 @@ def _keyed(job: HorizontalJob, rows: Dataset, targets: NDArray[Any]) -> Dataset:
     return keyed if cv.need_cv and not cv.shuffle else keyed.sorted_by_id()
 
 
-def _filled_styles(dataset: Dataset) -> dict[str, dict[str, object] | None]:
-    """A column of nothing but gaps fits any kind."""
-    styles = dataset.styles
+def _filled_styles(dataset: Dataset, private: bool) -> dict[str, dict[str, object] | None]:
+    """A column of nothing but gaps fits any kind. That numbers could be serial dates bounds all of them."""
+    styles = {
+        name: style.model_copy(update={"serial": None}) if private and style.kind == "number" else style
+        for name, style in dataset.styles.items()
+    }
     return {name: told(styles[name]) if dataset.column(name).notna().any() else None for name in styles}
 
 

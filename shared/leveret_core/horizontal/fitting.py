@@ -127,8 +127,10 @@ class Fit:
                     if best is entry:
                         course.best_epoch, course.best = index + 1, learner.tensors()
 
-    def _loss_has_settled(self, loss: float) -> bool:
+    def _loss_has_settled(self, loss: float | None) -> bool:
         rule, tolerance, before = self._learner.stop_rule, self._learner.tolerance, self.course.shared_loss
+        if loss is None:
+            return False
         if rule == "diff":
             return before is not None and abs(loss - before) < tolerance
         return rule == "abs" and loss <= tolerance

@@ -9,8 +9,11 @@ from pydantic import Field, model_validator
 from leveret_core.jobs.base import Job, Party, Protections, Quorum, Role
 from leveret_core.jobs.names import ARBITER
 from leveret_core.jobs.params import CommonParams, Idle
+from leveret_core.jobs.private import DifferentialPrivacy
 
 _GRACE_SECONDS = 30.0
+PRIVATE_STEPS = "with 'differential_privacy', all clients take each step together, on rows drawn at random"
+PRIVATE_LOSS = "with 'differential_privacy', the loss is not released"
 
 
 class HorizontalParams(CommonParams):
@@ -27,6 +30,23 @@ class HorizontalParams(CommonParams):
         yield from super().idle()
         if self.min_clients is None:
             yield "there is no 'min_clients'", "grace_seconds"
+
+
+class PrivateParams(HorizontalParams):
+    """Of the algorithms that follow gradients."""
+
+    differential_privacy: DifferentialPrivacy | None = Field(
+        None, description="Train by DP-SGD, and release nothing about the rows without noise."
+    )
+
+    @model_validator(mode="after")
+    def _folds_would_spend_again(self) -> Self:
+        if self.differential_privacy and self.cv_param.need_cv:
+            raise ValueError(
+                "each fold of 'cv_param' would spend the epsilon of 'differential_privacy' again. Use "
+                "'validation_fraction'"
+            )
+        return self
 
 
 class HorizontalJob(Job):
@@ -60,6 +80,16 @@ class HorizontalJob(Job):
     def quorum(self) -> Quorum | None:
         grace = self.params.grace_seconds or min(_GRACE_SECONDS, self.deadline_seconds / 2)
         return Quorum(self.params.min_clients, grace) if self.params.min_clients else None
+
+    @model_validator(mode="after")
+    def _only_classes_are_listed(self) -> Self:
+        if self.private and self.private.classes and not self.classifies:
+            raise ValueError("a regression has no 'differential_privacy.classes'")
+        return self
+
+    @property
+    def private(self) -> DifferentialPrivacy | None:
+        return self.params.differential_privacy if isinstance(self.params, PrivateParams) else None
 
     @property
     def clients(self) -> list[str]:

@@ -70,8 +70,8 @@ class Problem:
 
 
 class Round(NamedTuple):
-    loss: float
-    """Over the pooled training rows."""
+    loss: float | None
+    """Over the pooled training rows, unless it is withheld."""
     shared: bool = True
     """Whether all clients hold the same model now."""
     converged: bool = False

@@ -53,6 +53,10 @@ def about_absences(
             yield f"The model lacks the rows of {host} in {_rounds(missed)} of {kept}, when it was absent."
         if any(host not in one["clients"] for one in in_folds):
             yield f"Cross-validation lacks the rows of {host} in some rounds or folds."
+    if ctx.job.private:
+        if ctx.absent:
+            yield f"The metrics lack the rows of {', '.join(ctx.absent)}."
+        return
     if ctx.absent:
         yield f"The row count, metrics and distributions for drift lack the rows of {', '.join(ctx.absent)}."
     if ctx.absent or any(one["clients"] != ctx.job.holders() for one in periods + in_folds):

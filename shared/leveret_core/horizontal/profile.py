@@ -7,6 +7,7 @@ import numpy as np
 from leveret_core import limits
 from leveret_core.data.dataset import Dataset, bad_data
 from leveret_core.data.labels import positive_index
+from leveret_core.errors import InputError
 from leveret_core.horizontal.agreement import agree_on_rows, load_own
 from leveret_core.horizontal.arbiter import serve
 from leveret_core.horizontal.client import TWO_CLIENTS
@@ -75,6 +76,9 @@ def profile(ctx: Context) -> Profile | None:
 
 
 def _read(ctx: Context, job: HorizontalJob) -> Dataset:
+    if job.private:
+        problem = "A profile's counts are exact, so it cannot have 'differential_privacy'. Remove that setting."
+        raise InputError("bad_job", problem)
     own = load_own(ctx, job, job.classifies, "keep")
     if own.frame is None:
         raise bad_data(own.name, "a profile needs a table. Images and text have no columns.")

@@ -15,6 +15,7 @@ from leveret_core.data.names import column_key
 from leveret_core.errors import InputError
 from leveret_core.jobs.names import DatasetName, ModelRef, Name, PartyName
 from leveret_core.jobs.params import Validation
+from leveret_core.jobs.private import DifferentialPrivacy
 from leveret_core.nn.definitions import Network
 from leveret_core.plain import Settings
 
@@ -197,6 +198,11 @@ class Job(Settings):
     @property
     def quorum(self) -> Quorum | None:
         """None if the job needs all of its parties."""
+        return None
+
+    @property
+    def private(self) -> DifferentialPrivacy | None:
+        """Its `differential_privacy`, if it has any."""
         return None
 
     def protections(self) -> Protections:

@@ -9,6 +9,7 @@ from pydantic import Field
 from leveret_core.jobs.base import Label, Role
 from leveret_core.jobs.events import Record
 from leveret_core.jobs.names import AlgorithmName
+from leveret_core.jobs.private import Spent
 
 FORMAT_VERSION = 2
 """Version 2 adds bounds and special values, without which a model would score wrongly."""
@@ -42,6 +43,7 @@ class Manifest(Record):
     """The training rows' distributions, for drift and reports. The first release kept none."""
     participation: list[dict[str, Any]] | None = Field(None, exclude_if=lambda given: given is None)
     """Under `min_clients`: each run of rounds, with the clients that took part in it."""
+    differential_privacy: Spent | None = Field(None, exclude_if=lambda given: given is None)
 
 
 class Privacy(Record):
@@ -54,6 +56,7 @@ class Privacy(Record):
     feature_leak_r2: float | None = Field(None, exclude_if=lambda given: given is None)
     """That of the host whose decoys hide the least."""
     min_clients: int | None = Field(None, exclude_if=lambda given: given is None)
+    differential_privacy: Spent | None = Field(None, exclude_if=lambda given: given is None)
 
 
 class ModelCard(Record):

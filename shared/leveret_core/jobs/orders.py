@@ -13,6 +13,7 @@ from leveret_core import limits
 from leveret_core.jobs.base import Job, Quorum
 from leveret_core.jobs.names import DatasetName, Name, PartyName
 from leveret_core.jobs.parse import parse_job
+from leveret_core.jobs.private import DifferentialPrivacy
 from leveret_core.plain import Settings
 from leveret_core.wire.named import Named
 from leveret_core.wire.signed import Signed
@@ -86,6 +87,11 @@ class Order(Settings):
     def quorum(self) -> Quorum | None:
         """Only training goes on without a client. A check or a profile is about all of them."""
         return self.job.quorum if self.kind == "train" else None
+
+    @property
+    def private(self) -> DifferentialPrivacy | None:
+        """The guarantee that covers what this order releases."""
+        return self.job.private if self.kind in ("train", "check") else None
 
     @cached_property
     def job(self) -> Job:

@@ -81,6 +81,15 @@ class CommonParams(Validation):
     cv_param: CvParam = Field(default_factory=CvParam)
     callback_param: CallbackParam = Field(default_factory=CallbackParam)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _can_be_private(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "differential_privacy" in given.keys() - cls.model_fields.keys():
+            raise ValueError(
+                "'differential_privacy' is for homo_lr and homo_nn. Trees and vertical jobs cannot promise it"
+            )
+        return given
+
     @model_validator(mode="after")
     def _validation_is_set_once(self) -> Self:
         inner = _given(self.callback_param)

@@ -64,6 +64,12 @@ class Reference(Record):
 
     @classmethod
     def of(cls, manifest: Manifest) -> Self:
+        if manifest.differential_privacy:
+            raise InputError(
+                "no_reference",
+                f"This version of '{manifest.name}' has differential privacy, so it keeps no distributions of "
+                "the training rows to compare with.",
+            )
         if manifest.reference is None:
             raise InputError(
                 "no_reference",

@@ -8,6 +8,7 @@ import json
 from leveret_core.data.names import column_key
 from leveret_core.jobs.events import Progress
 from leveret_core.jobs.orders import Order
+from leveret_core.jobs.private import Charge, Spent
 from leveret_core.site.file import Site
 from leveret_core.site.ledger import Labels, Ledger
 
@@ -37,6 +38,16 @@ class Releases:
         terms = json.dumps([column_key(party.label), ids, protection, epsilon, scale])
         draw = hashlib.blake2b(terms.encode(), key=self._key, digest_size=16, person=b"ledger").hexdigest()
         return Labels(party.dataset, progress.datasets[party.dataset], draw, protection, epsilon)
+
+    def check_account(self, progress: Progress) -> None:
+        """Raise unless the site's budget has room for this private job."""
+        self._ledger.open_account(self._order, progress.datasets, hold=False)
+
+    def open_account(self, progress: Progress) -> list[Charge]:
+        return self._ledger.open_account(self._order, progress.datasets)
+
+    def charge(self, progress: Progress, spent: Spent) -> None:
+        self._ledger.charge(self._order, progress.datasets, spent)
 
     def check_budget(self, labels: Labels) -> None:
         self._ledger.check_budget(labels)

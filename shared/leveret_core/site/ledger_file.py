@@ -17,7 +17,12 @@ from leveret_core.errors import InputError
 from leveret_core.files import locked, write_private
 from leveret_core.site.journal import Journal
 
-_VERSION = 1
+_VERSION = 2
+_ADDED_IN_2 = """
+    CREATE TABLE private (
+        dataset, job, terms, fingerprint, promised, epsilon, delta, charges, PRIMARY KEY (dataset, job, terms)
+    )
+"""
 _SCHEMA = f"""
     CREATE TABLE begun (time, after_damage);
     CREATE TABLE releases (
@@ -27,6 +32,7 @@ _SCHEMA = f"""
     CREATE TABLE labels (
         dataset, job, draw, fingerprint, protection, epsilon, PRIMARY KEY (dataset, job, draw)
     );
+    {_ADDED_IN_2};
     PRAGMA user_version = {_VERSION};
 """
 
@@ -88,7 +94,10 @@ class LedgerFile:
         if version > _VERSION:
             message = f"A newer release of Leveret wrote {self._party}'s ledger. Upgrade."
             raise InputError("newer_format", message, self._party)
-        if version != _VERSION or (
+        if version == 1:
+            database.execute(_ADDED_IN_2)
+            database.execute("PRAGMA user_version = 2")
+        if version < 1 or (
             verified and database.execute("PRAGMA integrity_check").fetchone()[0] != "ok"
         ):
             raise self._damaged("is damaged")

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from leveret_core.errors import RefusedError
 from leveret_core.jobs.orders import Order
+from leveret_core.jobs.private import Guarantee
 from leveret_core.nn.definitions import module_allowed
 from leveret_core.plain import Settings
 from leveret_core.site.handed import is_handed
@@ -17,6 +18,12 @@ COAE_ACCEPTED = "The site accepts CoAE, which lets a host work out the labels as
 COAE_REMEDY = "Set `label_protections: [decoy]` under `policy` in the site file."
 _USELESS_EPSILON = 5
 """Above this, fewer than 1 in 140 decoys of two classes differ from the truth."""
+
+
+class RequiredPrivacy(Guarantee):
+    """The weakest guarantee with which any job may read these datasets."""
+
+    datasets: list[str] = EVERYONE
 
 
 class Policy(Settings):
@@ -34,6 +41,7 @@ class Policy(Settings):
     label_protections: list[str] = EVERYONE
     max_epsilon: float | None = Field(None, gt=0)
     epsilon_budget: float | None = Field(None, ge=0)
+    differential_privacy: RequiredPrivacy | None = None
     allow_unprotected_features: bool = False
     min_decoy_rate: float = Field(0.25, ge=0, le=1)
     share_column_names: bool = False
@@ -105,6 +113,16 @@ class Policy(Settings):
         own_job = order.submitter == party and order.proof is not None
         if not (own_job if is_handed(dataset) else allows(self.datasets, dataset)):
             yield refusal(party, "datasets", f"does not offer the dataset '{dataset}'")
+        asked, required = order.private, self.differential_privacy
+        if asked and self.max_epsilon is not None and asked.epsilon > self.max_epsilon:
+            yield refusal(party, "max_epsilon", f"allows an epsilon of at most {self.max_epsilon:g}")
+        enough = asked and required and asked.epsilon <= required.epsilon and asked.delta <= required.delta
+        if required and allows(required.datasets, dataset) and not enough:
+            what = (
+                f"offers the dataset '{dataset}' only to train homo_lr or homo_nn with 'differential_privacy', "
+                f"at an epsilon of at most {required.epsilon:g} and a delta of at most {required.delta:g}"
+            )
+            yield refusal(party, "differential_privacy", what)
 
     def lets_score(self, party: str, order: Order, rows: int) -> bool:
         """Whether a training job may also score this many rows with the part that it has made."""

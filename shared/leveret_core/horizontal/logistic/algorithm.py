@@ -20,6 +20,7 @@ class HomoLR(HorizontalAlgorithm):
     title = "Horizontal logistic regression"
     job = LogisticJob
     exports = ("sklearn", "pytorch", "onnx")
+    private_model = "leveret_core.horizontal.private.linear"
 
     def recipe(self, job: LogisticJob) -> Recipe:
         from leveret_core.horizontal.client import Recipe

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from leveret_core.horizontal.job import HorizontalJob, HorizontalParams
+from leveret_core.horizontal.job import PRIVATE_LOSS, PRIVATE_STEPS, HorizontalJob, PrivateParams
 from leveret_core.jobs.params import BatchSize, Idle, Rounds, Seed
 from leveret_core.plain import Settings
 
@@ -27,7 +27,7 @@ class NoEncryption(Settings):
     key_length: PositiveInt | None = None
 
 
-class LogisticParams(HorizontalParams):
+class LogisticParams(PrivateParams):
     penalty: Literal["l1", "l2", "none"] | None = "l2"
     alpha: NonNegativeFloat = Field(1e-4, description="Weighs |w|²/2 or |w| against the mean log loss.")
     multi_class: Literal["multinomial", "ovr"] = "multinomial"
@@ -48,7 +48,13 @@ class LogisticParams(HorizontalParams):
 
     def idle(self) -> Idle:
         yield from super().idle()
-        if self.optimizer is None:
+        if self.differential_privacy:
+            yield PRIVATE_STEPS, "aggregate_iters"
+            yield PRIVATE_LOSS, "early_stop tol"
+            yield "with 'differential_privacy', the weights start at 0", "init_param.init_method"
+            if self.optimizer is None:
+                yield "without an 'optimizer', the rate falls evenly to 0", "decay"
+        elif self.optimizer is None:
             steps = "learning_rate decay batch_size aggregate_iters early_stop init_param.init_method"
             yield "without an 'optimizer', the problem is solved exactly", steps
         if self.penalty in (None, "none"):

@@ -22,6 +22,7 @@ class HomoNN(HorizontalAlgorithm):
     uses_torch = True
     cuts_tails = True
     exports = ("pytorch", "tensorflow", "onnx")
+    private_model = "leveret_core.horizontal.network.private"
 
     def recipe(self, job: NetworkJob) -> Recipe:
         from leveret_core.horizontal.client import Recipe

@@ -7,14 +7,15 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from leveret_core.errors import InputError
-from leveret_core.horizontal.job import HorizontalJob, HorizontalParams
+from leveret_core.horizontal.job import PRIVATE_LOSS, PRIVATE_STEPS, HorizontalJob, PrivateParams
 from leveret_core.jobs.params import BatchSize, Idle, Rounds, Seed
 from leveret_core.nn.definitions import Network, check_network, custom_modules, is_kind, layers
+from leveret_core.nn.privacy import check_private
 
 _DISTANCES = ("mseloss", "l1loss", "smoothl1loss", "huberloss", "poissonnllloss")
 
 
-class NetworkParams(HorizontalParams):
+class NetworkParams(PrivateParams):
     task_type: Literal["auto", "classification", "binary", "multi", "regression"] = "auto"
     epochs: Rounds = 10
     batch_size: BatchSize = 256
@@ -44,6 +45,10 @@ class NetworkParams(HorizontalParams):
         yield from super().idle()
         yield "sums are always masked", "secure_aggregate"
         yield "each site's file chooses its hardware", "cuda data_loader_worker"
+        if self.differential_privacy:
+            averaging = "weighted_aggregation aggregate_every_n_epoch keep_optimizer_state proximal_mu"
+            yield PRIVATE_STEPS, f"shuffle {averaging}"
+            yield PRIVATE_LOSS, "early_stop"
         if self.early_stop in (None, "none"):
             yield "there is no 'early_stop'", "tol"
 
@@ -60,6 +65,8 @@ class NetworkJob(HorizontalJob):
         try:
             check_network(self.model, "model")
             self.custom_modules(self.guest)
+            if self.private:
+                check_private(self.model, "model")
         except InputError as error:
             raise ValueError(error.message) from None
         return self

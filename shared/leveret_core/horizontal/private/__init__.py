@@ -1,0 +1,1 @@
+"""Training under `differential_privacy`. Only the clients of such a job import Opacus."""
