@@ -20,7 +20,7 @@ _SPLITS = {"train": "training", "validate": "validation", "unmatched": "unknown 
 def evaluation(material: Material) -> Iterator[Block]:
     found, model = material.evaluation, material.version["model"]
     if not found and material.job.private:
-        yield "A model with differential privacy keeps no evaluation. Make the report with a labelled dataset."
+        yield "A model with differential privacy keeps no evaluation. Give the report a labelled dataset."
         return
     if not found:
         yield (

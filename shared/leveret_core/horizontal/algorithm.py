@@ -64,7 +64,7 @@ class HorizontalAlgorithm(Algorithm):
             client += " With two parties, each can subtract its own share and see the other's."
         if spent := privacy.differential_privacy:
             client += (
-                f" Each party added its own noise to them, so they have differential privacy for any one row, "
+                " Each party added its own noise, so they have differential privacy for any one row, "
                 f"at epsilon {spent.epsilon:g} and delta {spent.delta:g}, even against all others together."
             )
         elif privacy.min_clients:

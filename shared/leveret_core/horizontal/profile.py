@@ -77,7 +77,9 @@ def profile(ctx: Context) -> Profile | None:
 
 def _read(ctx: Context, job: HorizontalJob) -> Dataset:
     if job.private:
-        problem = "A profile's counts are exact, so it cannot have 'differential_privacy'. Remove that setting."
+        problem = (
+            "A profile's counts are exact, so it cannot have 'differential_privacy'. Remove that setting."
+        )
         raise InputError("bad_job", problem)
     own = load_own(ctx, job, job.classifies, "keep")
     if own.frame is None:

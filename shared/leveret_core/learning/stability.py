@@ -67,8 +67,8 @@ class Reference(Record):
         if manifest.differential_privacy:
             raise InputError(
                 "no_reference",
-                f"This version of '{manifest.name}' has differential privacy, so it keeps no distributions of "
-                "the training rows to compare with.",
+                f"This version of '{manifest.name}' has differential privacy, so it keeps no distributions "
+                "of the training rows to compare with.",
             )
         if manifest.reference is None:
             raise InputError(

@@ -139,10 +139,12 @@ class Ledger:
         draws = _draws(database, _listed(labels.dataset), labels.fingerprint)
         taken = self._taken(database, _listed(labels.dataset), labels.fingerprint)
         if labels.draw not in draws and round(taken + labels.epsilon, 9) > budget:
-            raise self._over_budget(labels.dataset, taken, f"this job's new decoys would cost {labels.epsilon:g}")
+            raise self._over_budget(
+                labels.dataset, taken, f"this job's new decoys would cost {labels.epsilon:g}"
+            )
 
     def _taken(self, database: sqlite3.Connection, dataset: str, fingerprint: str, but: str = "") -> float:
-        """What is spent, or held by jobs that have not ended. `but` is the digest of an order to leave out."""
+        """What is spent, or held by jobs that have not ended. `but` is an order's digest to leave out."""
         journal = Journal(self._site.state_dir)
         private = (
             row["promised"] if journal.folder(row["job"]).exists() else row["epsilon"]

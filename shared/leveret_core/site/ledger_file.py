@@ -97,9 +97,7 @@ class LedgerFile:
         if version == 1:
             database.execute(_ADDED_IN_2)
             database.execute("PRAGMA user_version = 2")
-        if version < 1 or (
-            verified and database.execute("PRAGMA integrity_check").fetchone()[0] != "ok"
-        ):
+        if version < 1 or (verified and database.execute("PRAGMA integrity_check").fetchone()[0] != "ok"):
             raise self._damaged("is damaged")
 
     def _explained(self, error: sqlite3.Error) -> Exception:

@@ -119,7 +119,7 @@ class Policy(Settings):
         enough = asked and required and asked.epsilon <= required.epsilon and asked.delta <= required.delta
         if required and allows(required.datasets, dataset) and not enough:
             what = (
-                f"offers the dataset '{dataset}' only to train homo_lr or homo_nn with 'differential_privacy', "
+                f"offers the dataset '{dataset}' only for training with 'differential_privacy', "
                 f"at an epsilon of at most {required.epsilon:g} and a delta of at most {required.delta:g}"
             )
             yield refusal(party, "differential_privacy", what)

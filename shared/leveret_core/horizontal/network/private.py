@@ -33,7 +33,9 @@ class Network(Model):
         self.module, self.optimizer, self.device = trainer.module, trainer.optimizer, ctx.compute.device
         self.epochs, self.batch_size = job.params.epochs, job.params.batch_size
         self._details = {"network": trainer.network, "loss": job.loss}
-        self._losses = RowLosses(build_loss(job.loss, allowed_modules=ctx.policy.custom_modules).to(self.device))
+        self._losses = RowLosses(
+            build_loss(job.loss, allowed_modules=ctx.policy.custom_modules).to(self.device)
+        )
         with torch.no_grad():
             output = self.module.eval()(sample.to(self.device))
             labels = torch.zeros(len(output), dtype=torch.int64 if class_count else None, device=self.device)

@@ -80,12 +80,17 @@ class Budget:
         Each row counts once in each of `columns`. The others' names never leave their client.
         """
         self.spend(charge)
-        deviation, fewest = charge.noise_multiplier * math.sqrt(len(columns)), self.fewest(charge, len(columns))
+        deviation, fewest = (
+            charge.noise_multiplier * math.sqrt(len(columns)),
+            self.fewest(charge, len(columns)),
+        )
         own = []
         for counts in columns:
             names = sorted(counts, key=repr)
             noisy = noised(np.array([counts[name] for name in names], float), deviation) * unit(deviation)
-            own.append([[name, round(n)] for name, n in zip(names, noisy.tolist(), strict=True) if n > fewest])
+            own.append(
+                [[name, round(n)] for name, n in zip(names, noisy.tolist(), strict=True) if n > fewest]
+            )
         return [_joined(told) for told in zip(*self._team.exchange(own).values(), strict=True)]
 
     def fewest(self, charge: Charge, columns: int) -> float:

@@ -67,7 +67,7 @@ class _Client:
         ctx = self._ctx
         if self._rehearsed().outline() is None:
             ctx.warn(
-                "The model's sizes were not checked, as its classes or categories are found only in training. "
+                "The model's sizes were not checked, as only training finds its classes or categories. "
                 "List them under 'differential_privacy'."
             )
         self.team.agree(lambda: ctx.releases.check_account(ctx.progress))
@@ -83,7 +83,9 @@ class _Client:
             self._save()
         self._found = found = Findings.model_validate(state["found"])
         ctx.report(rows=found.rows)
-        model, clipper, self._task, watched = team.agree(lambda: self._built(found.preprocessor, found.classes))
+        model, clipper, self._task, watched = team.agree(
+            lambda: self._built(found.preprocessor, found.classes)
+        )
         problem, validation = self._problem(), job.params.validation
         if "plan" not in state:
             scored = 1 + sum(map(validation.due, range(model.epochs - 1)))
@@ -129,7 +131,10 @@ class _Client:
         """A part's `pooled` says only whether the job has it."""
         job, found, rows = self._job, self._found, self._rows
         validates = bool(job.validation_fraction or any(one.validation for one in job.parties.values()))
-        train, validate = Part(*found.labelled(rows.train), 1), Part(*found.labelled(rows.validate), validates)
+        train, validate = (
+            Part(*found.labelled(rows.train), 1),
+            Part(*found.labelled(rows.validate), validates),
+        )
         weights = found.weights(train.dataset) if job.weighted else None
         if weights is not None and job.class_weight:
             weights = weights * np.array(found.class_weights).clip(0, 1)[train.targets]
@@ -158,12 +163,16 @@ class _Client:
         kept, planned = course.best_epoch or len(course.history), learner.rounds * learner.steps_per_round
         if "metrics" not in self._state:
             entry, parts = course.history[kept - 1], learner.problem.reported
-            self._state["metrics"] = {name: entry.get(name) or self._score(learner, parts[name]) for name in parts}
+            self._state["metrics"] = {
+                name: entry.get(name) or self._score(learner, parts[name]) for name in parts
+            }
             self._save()
         if learner.taken < planned and learner.affordable:
             # When it stopped depends on the rows, so the bound is that of the whole job.
             noise = math.sqrt(budget.accountant.order / (2 * budget.left)) * 1.0001
-            budget.spend(self._plan.scoring.model_copy(update={"what": "early stop", "noise_multiplier": noise}))
+            budget.spend(
+                self._plan.scoring.model_copy(update={"what": "early stop", "noise_multiplier": noise})
+            )
         if (lost := budget.times(self._plan.step.what) - learner.taken) > 0:
             ctx.warn(f"{lost:,} of {planned:,} steps were lost to crashes, and stay charged for.")
         if course.periods:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from opacus import GradSampleModule
 from opacus.optimizers import DPOptimizer
-from torch import Tensor
+from torch import Tensor, nn
 
 from leveret_core.data.dataset import Rows
 from leveret_core.horizontal.private.model import Model
@@ -38,14 +38,24 @@ class Clipper:
         )
         self.parameters: list[Any] = self._opacus.params
         self._sizes = [parameter.numel() for parameter in self.parameters]
+        self._paddings: list[tuple[Any, int]] = [
+            (part.weight, part.padding_idx)
+            for part in model.module.modules()
+            if isinstance(part, nn.Embedding) and part.padding_idx is not None and part.weight.requires_grad
+        ]
+        """Torch never trains an embedding's padding. Opacus would, and so would the noise."""
 
     def backward(self, inputs: Tensor, targets: Tensor) -> None:
         """Leave each row's gradient in the parameters' `grad_sample`."""
         model = self._model
         self._opacus.zero_grad(set_to_none=True)
         model.losses(model.module.train()(inputs.to(model.device)), targets.to(model.device)).sum().backward()
+        for weight, at in self._paddings:
+            weight.grad_sample[:, at] = 0
 
-    def total(self, inputs: Rows, targets: NDArray[Any], weights: Floats | None, rows: NDArray[Any]) -> Floats:
+    def total(
+        self, inputs: Rows, targets: NDArray[Any], weights: Floats | None, rows: NDArray[Any]
+    ) -> Floats:
         """The sum over `rows`, to which none adds more than `max_grad_norm`. `weights` are at most 1."""
         total = np.zeros(sum(self._sizes))
         size = max(1, _VALUES_AT_ONCE // max(len(total), 100 * self._model.preprocessor.width))
@@ -54,12 +64,18 @@ class Clipper:
             self.backward(torch.as_tensor(inputs[some]), torch.as_tensor(targets[some]))
             self._weigh(None if weights is None else torch.as_tensor(weights[some]))
             self._opacus.clip_and_accumulate()
-            total += torch.cat([one.summed_grad.reshape(-1).cpu().double() for one in self.parameters]).numpy()
+            total += torch.cat(
+                [one.summed_grad.reshape(-1).cpu().double() for one in self.parameters]
+            ).numpy()
         return total
 
     def set_gradient(self, gradient: Floats) -> None:
-        for parameter, part in zip(self.parameters, torch.from_numpy(gradient).split(self._sizes), strict=True):
+        for parameter, part in zip(
+            self.parameters, torch.from_numpy(gradient).split(self._sizes), strict=True
+        ):
             parameter.grad = part.view(parameter.shape).to(parameter)
+        for weight, at in self._paddings:
+            weight.grad[at] = 0
 
     def _weigh(self, weights: Tensor | None) -> None:
         """A weight scales the clipped gradient, as clipping would undo it. A row with NaN adds nothing."""
@@ -68,6 +84,8 @@ class Clipper:
         finite = lengths.isfinite()
         if weights is None and finite.all():
             return
-        factors = (self.max_grad_norm / lengths).clamp(max=1) * (1 if weights is None else weights.to(lengths))
+        factors = (self.max_grad_norm / lengths).clamp(max=1) * (
+            1 if weights is None else weights.to(lengths)
+        )
         for one in samples:
             one.nan_to_num_().mul_(factors.where(finite, 0).view(-1, *[1] * (one.dim() - 1)))

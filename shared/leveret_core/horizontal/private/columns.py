@@ -109,7 +109,9 @@ class Columns:
             for one, (total,) in zip(numeric, sums, strict=True):
                 if (place := places[one.name]).reach and abs(total) > 2 * noise:
                     place.centre += place.reach * float(np.clip(total / max(seen[one.name].rest, 1), -1, 1))
-            for one, counts in zip(numeric, totals([_LADDER.counts(offsets(one)) for one in numeric]), strict=True):
+            for one, counts in zip(
+                numeric, totals([_LADDER.counts(offsets(one)) for one in numeric]), strict=True
+            ):
                 _measure(places[one.name], counts, noise)
         self._warn_of_scales(places, centrings)
         fitted = [
@@ -129,11 +131,15 @@ class Columns:
         charge = budget.share("categories", _NAMES_SHARE)
         found = budget.common_names(charge, [category_counts(rows.column(name)) for name in names])
         self._categories |= dict(zip(names, found, strict=True))
-        none, fewest = [name for name in names if not self._categories[name]], budget.fewest(charge, len(names))
+        none, fewest = (
+            [name for name in names if not self._categories[name]],
+            budget.fewest(charge, len(names)),
+        )
         self._ctx.warn(
             f"The model has only the categories of {_named(names)} that about {fewest:,.0f} rows of one "
             f"client share. To keep others, list the columns' 'categories' {_ADVICE}."
-            + f" Left out for having none: {_named(none)}." * bool(none)
+            + f" Left out for having none: {_named(none)}."
+            * bool(none)
         )
 
     def _unscaled(self) -> list[NumericColumn | TextColumn]:
@@ -175,7 +181,9 @@ class Columns:
     def _warn_of_scales(self, places: Mapping[str, _Place], centrings: int) -> None:
         unbounded = [name for name, place in places.items() if not place.bounds]
         if unbounded and not centrings:
-            self._ctx.warn(f"The rows are too few to centre the columns at this epsilon. Give 'bounds' {_ADVICE}.")
+            self._ctx.warn(
+                f"The rows are too few to centre the columns at this epsilon. Give 'bounds' {_ADVICE}."
+            )
         if unseen := [name for name in unbounded if places[name].reach is None]:
             self._ctx.warn(
                 f"Too few rows have an amount other than 0 to show the scale of {_named(unseen)}, so it is "
@@ -186,7 +194,9 @@ class Columns:
 def _by_column(given: Mapping[str, Given], columns: set[str], setting: str, holds: str) -> dict[str, Given]:
     own = {column_key(name): name for name in columns}
     if unknown := [name for name in given if column_key(name) not in own]:
-        problem = f"'differential_privacy.{setting}' names '{unknown[0]}', which is no column of {holds} here."
+        problem = (
+            f"'differential_privacy.{setting}' names '{unknown[0]}', which is no column of {holds} here."
+        )
         raise InputError("missing_column", problem)
     return {own[column_key(name)]: value for name, value in given.items()}
 

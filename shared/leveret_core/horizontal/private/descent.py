@@ -61,7 +61,9 @@ class Descent(Learner):
         super().__init__(problem)
         self._model, self._clipper, self._budget, self._plan = model, clipper, budget, plan
         self.rounds, self.steps_per_round = model.epochs, plan.steps_per_epoch
-        self._inputs = self.team.agree(lambda: {one: model.inputs(one.dataset) for one in problem.reported.values()})
+        self._inputs = self.team.agree(
+            lambda: {one: model.inputs(one.dataset) for one in problem.reported.values()}
+        )
         # The expected batch, since the real one's size is a secret.
         self._batch = found.total_weight * plan.step.sample_rate * len(self.team.clients) / found.clients
         self._position = self.taken = 0

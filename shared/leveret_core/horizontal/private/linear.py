@@ -52,7 +52,9 @@ class Linear(Model):
         )
         self.load(ctx.model.tensors if ctx.model else self._zeros())
         if ctx.model and ctx.model.manifest.details["link"] != self._link:
-            raise InputError("bad_warm_start", "The model of 'warm_start' has another 'multi_class'. Use that.")
+            raise InputError(
+                "bad_warm_start", "The model of 'warm_start' has another 'multi_class'. Use that."
+            )
         named = params.optimizer or "learning_rate" in params.model_fields_set
         self._rate = params.learning_rate if named else _RATE
         self.optimizer = _OPTIMIZERS[params.optimizer](self.module.parameters(), lr=self._rate)
@@ -70,7 +72,9 @@ class Linear(Model):
         params, weight = self._job.params, self._layer.weight
         assert weight.grad is not None
         if params.penalty in ("l1", "l2"):
-            weight.grad += params.alpha * (weight.detach().sign() if params.penalty == "l1" else weight.detach())
+            weight.grad += params.alpha * (
+                weight.detach().sign() if params.penalty == "l1" else weight.detach()
+            )
         slowing = (1 + params.decay * taken) ** (0.5 if params.decay_sqrt else 1)
         self.optimizer.param_groups[0]["lr"] = self._rate * (1 / slowing if params.optimizer else left)
         self.optimizer.step()
@@ -91,7 +95,9 @@ class Linear(Model):
         spreads = []
         for column in self.preprocessor.columns:
             ends = column.seen.range if column.seen and self._job.scale != "standard" else None
-            own = (ends[1] - ends[0]) / 20 / column.scale if ends and isinstance(column, NumericColumn) else 1.0
+            own = (
+                (ends[1] - ends[0]) / 20 / column.scale if ends and isinstance(column, NumericColumn) else 1.0
+            )
             spreads += [own] * len(column.input_names)
         return {"link": self._link, "spreads": spreads or [1.0] * self.preprocessor.width}
 

@@ -84,7 +84,9 @@ def _binary(counts: Floats, cuts: Floats, first_called: int, noise: float) -> di
     if calls > _BELIEVED * noise * math.sqrt(2 * called.sum()):
         found["precision"] = hits / calls
     log_loss = -(bad @ np.log(scores) + good @ np.log1p(-scores)) / rows
-    return {name: float(np.clip(value, 0, 1)) for name, value in found.items()} | {"log_loss": max(log_loss, 0)}
+    return {name: float(np.clip(value, 0, 1)) for name, value in found.items()} | {
+        "log_loss": max(log_loss, 0)
+    }
 
 
 def _multi_class(counts: Floats, noise: float) -> dict[str, float]:

@@ -127,7 +127,9 @@ class Survey:
     def _common_classes(self, budget: Budget) -> list[Label]:
         charge = budget.share("classes", _CLASSES_SHARE)
         counts = pd.Series(self._rows.train.labels).value_counts()
-        (found,) = budget.common_names(charge, [dict(zip(counts.index.tolist(), counts.tolist(), strict=True))])
+        (found,) = budget.common_names(
+            charge, [dict(zip(counts.index.tolist(), counts.tolist(), strict=True))]
+        )
         classes, fewest = merge_classes([found]), f"about {budget.fewest(charge, 1):,.0f} rows of one client"
         advice = "List the 'classes' under 'differential_privacy'"
         if len(classes) < 2:
@@ -148,7 +150,7 @@ class Survey:
             problem = "Too few rows have a weight to show its size. Give 'differential_privacy.max_weight'."
             raise InputError("bad_weights", problem)
         self._ctx.warn(
-            f"A row's weight counts up to {size.top:g}. To change that, give 'differential_privacy.max_weight'."
+            f"A weight counts up to {size.top:g}. To change that, set 'differential_privacy.max_weight'."
         )
         return size.top
 
