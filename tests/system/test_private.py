@@ -13,6 +13,7 @@ from tests.horizontal.private.test_jobs import raw_table
 from tests.support.jobs import horizontal
 from tests.support.running import submit, until_training
 from tests.support.sdk import people
+from tests.support.serving import serving
 from tests.support.stack import answer, command
 
 pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore::UserWarning")]
@@ -39,6 +40,9 @@ def test_a_job_survives_a_killed_host_and_every_view_shows_what_it_spent(federat
     assert 2.99 < spent["epsilon"] <= 3 and summary["metrics"]["train"]["auc"] > 0.85
     assert answer("models", "show", model, *site)["privacy"]["differential_privacy"] == spent
     assert models.whole(bank, model).manifest.differential_privacy.epsilon == spent["epsilon"]
+    with serving(bank, model) as caller:
+        (served,) = caller.predictions(frame.drop(columns="y").iloc[0].to_dict())
+    assert served["status"] == "ok" and 0 < served["score"] < 1
     for shown in (("models", "show", model), ("jobs", "show", job_id)):
         assert "Outside the budget" in command(*shown, *site).stdout
     (account,) = answer("datasets", "ledger", f"private_{host}", "--site", federation.site(host))
