@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, field_validator, model_validator
 
@@ -23,6 +23,9 @@ Role = Literal["guest", "host", "arbiter"]
 Label = StrictBool | StrictInt | StrictFloat | StrictStr
 Codes = Annotated[list[float | date], Field(max_length=limits.SPECIAL_VALUES)]
 ClassWeight = Literal["balanced"] | dict[str, Annotated[float, Field(gt=0, le=1e12)]]
+
+NO_GRADIENT: Final = "no_gradient"
+"""The label protection of a job that sends its hosts nothing to protect. Every policy accepts it."""
 
 
 class Party(Settings):

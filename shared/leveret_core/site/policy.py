@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pydantic import Field
 
 from leveret_core.errors import RefusedError
+from leveret_core.jobs.base import NO_GRADIENT
 from leveret_core.jobs.orders import Order
 from leveret_core.jobs.private import Guarantee
 from leveret_core.nn.definitions import module_allowed
@@ -159,7 +160,7 @@ class Policy(Settings):
     def _label_refusals(
         self, party: str, method: str | None, epsilon: float | None
     ) -> Iterator[RefusedError]:
-        if method not in (None, "none") and not allows(self.label_protections, str(method)):
+        if method not in (None, "none", NO_GRADIENT) and not allows(self.label_protections, str(method)):
             yield refusal(party, "label_protections", f"does not accept {method} as label protection")
         try:
             if method == "none" or (self.max_epsilon is None and (epsilon or 0) > _USELESS_EPSILON):
