@@ -29,6 +29,7 @@ _PARTY_KEYS = {
     "weight": "weight",
     "dataset": "dataset_param",
     "bottom_nn_define": "bottom",
+    "out_dim": "out_dim",
 }
 _JOB_KEYS = {key: key for key in Job.model_fields if key not in ("version", "name", "algorithm", "parties")}
 _NETWORK_KEYS = {
@@ -54,7 +55,7 @@ class Member(NamedTuple):
 def known_settings(algorithm: str) -> list[str]:
     fields = algorithm_named(algorithm).job.model_fields
     params: Any = fields["params"].annotation
-    own = [key for key in _PARTY_KEYS if "top" in fields or key != "bottom_nn_define"]
+    own = [key for key in _PARTY_KEYS if "top" in fields or key not in ("bottom_nn_define", "out_dim")]
     grouped = ["trainer", "ds_config"] if "model" in fields else []
     return sorted({*params.model_fields, *own, *_JOB_KEYS, *_network_keys(algorithm), *grouped})
 
