@@ -96,8 +96,6 @@ def clear_step(weights, a, d, seed):
         (LayerSettings("lattice", 1, 1, 1), [1, 5]),
         (LayerSettings("lattice", 33, 7, 100, link_mbps=10), [100, 257]),
         (LayerSettings("lattice", 5, 3, 8, steps=2**50), [8]),
-        (LayerSettings("lattice", 160, 4, 256, gradient=False), [256, 1]),
-        (LayerSettings("paillier", 7, 2, 20, key_length=512, gradient=False), [20, 1]),
         (LayerSettings("lattice", 3, 2, 30_000), [30_000]),
         (LayerSettings("paillier", 1, 1, 1, key_length=256), [1, 5]),
         (LayerSettings("paillier", 7, 10, 20, key_length=513), [20, 3]),
@@ -113,7 +111,7 @@ def test_steps_equal_the_same_steps_in_clear_integers(settings, batches):
         z, gradient = step(guest, host, a, d, seed)
         clear_z, clear_gradient, weights = clear_step(weights, a, d, seed)
         np.testing.assert_array_equal(z, clear_z)
-        np.testing.assert_array_equal(gradient, clear_gradient if settings.gradient else None)
+        np.testing.assert_array_equal(gradient, clear_gradient)
         np.testing.assert_array_equal(open_shares(settings, guest.share, host.share) * 2**37, weights)
 
 
@@ -312,18 +310,6 @@ def test_each_side_stops_before_it_passes_its_allowance(small):
         ask(), ask()
         with pytest.raises(ProtocolError, match="Start a new job or session"):
             ask()
-
-
-def test_a_layer_without_a_gradient_sends_neither_that_nor_the_hosts_share(small):
-    small = replace(small, gradient=False)
-    (guest, host), (a, d) = joined(small), batch(small, 8)
-    with pytest.raises(ProtocolError, match="wrong fields"):
-        guest.take_operands(host.operands(a) | {"share": []}, 8)
-    _, operands = ahead(guest, host, a)
-    guest.forward(host.forward(a, generator(), train=True), 8)
-    backward = guest.backward(d, RATE, generator())
-    assert (list(operands), list(backward)) == (["inputs"], ["update"])
-    assert host.backward(backward) is None
 
 
 def test_a_host_that_only_scores_and_gets_no_gradient_makes_no_key(small, monkeypatch):

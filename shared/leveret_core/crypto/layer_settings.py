@@ -38,8 +38,8 @@ class LayerSettings:
     `batch_rows` and `link_mbps` only tune the packing. `precision` is the number of fraction bits kept of
     the host's output and of the gradient.
 
-    Without `gradient` the host gets none, and sends no share of its own. Unless it `trains`, the layer only
-    scores. It is planned for `steps` full batches, as one of `layers` that share their job's bound on leaks.
+    Without `gradient` the host gets none, and has no key. Unless it `trains`, the layer only scores. It is
+    planned for `steps` full batches, as one of `layers` that share their job's bound on leaks.
     """
 
     method: Literal["lattice", "paillier"]
@@ -90,19 +90,26 @@ class LayerSettings:
         return Product(self.batch_rows, self.out_dim, self.width, self.operand_bits, self.ring.bits - 1)
 
     def update(self, rows: int) -> Product:
-        """`(lr·d)ᵀ @ [a]`."""
-        bits = self.update_bits + MAGNITUDE_BITS, self.operand_bits + MAGNITUDE_BITS
-        return Product(self.out_dim, rows, self.width, *bits)
+        """`(lr·d)ᵀ @ [a]` or, without a gradient, `aᵀ @ [lr·d]`."""
+        step_bits, input_bits = self.update_bits + MAGNITUDE_BITS, self.operand_bits + MAGNITUDE_BITS
+        if self.gradient:
+            return Product(self.out_dim, rows, self.width, step_bits, input_bits)
+        return Product(self.width, rows, self.out_dim, input_bits, step_bits)
+
+    @property
+    def guest_products(self) -> tuple[Product, ...]:
+        """Those of a step that are under the guest's key."""
+        return (self.output,) + (self.update(self.batch_rows),) * (self.trains and not self.gradient)
 
     @property
     def host_products(self) -> tuple[Product, ...]:
         """Those of a step that are under the host's key."""
-        return (self.slopes,) * self.gradient + (self.update(self.batch_rows),) * self.trains
+        return ((self.slopes,) + (self.update(self.batch_rows),) * self.trains) * self.gradient
 
     @property
     def step(self) -> tuple[Product, ...]:
         """The products of a step on a full batch."""
-        return self.output, *self.host_products
+        return *self.guest_products, *self.host_products
 
     @property
     def allowance(self) -> float:
@@ -122,7 +129,7 @@ class LayerSettings:
     def lattice_plans(self) -> tuple[lattice_plan.Plan, lattice_plan.Plan | None]:
         """Under the guest's key, and under the host's if it needs one."""
         terms, hosts = (self.modulus_bits, self.link_mbps, self.trains), self.host_products
-        guests = lattice_plan.choose_plan((self.output,), *terms)
+        guests = lattice_plan.choose_plan(self.guest_products, *terms)
         return guests, lattice_plan.choose_plan(hosts, *terms) if hosts else None
 
     @cached_property
@@ -186,7 +193,8 @@ def step_bytes(settings: LayerSettings) -> int:
     if settings.method == "paillier":
         return sum(map(settings.paillier_plan.traffic, settings.step))
     guests, hosts = settings.lattice_plans
-    return guests.traffic(settings.output) + (sum(map(hosts.traffic, settings.host_products)) if hosts else 0)
+    theirs = sum(map(hosts.traffic, settings.host_products)) if hosts else 0
+    return sum(map(guests.traffic, settings.guest_products)) + theirs
 
 
 def privacy_margin(settings: LayerSettings) -> float:

@@ -7,7 +7,7 @@ z = aW, a step is one round trip:
     guest to host   [Wg − R]g;  [d·Whᵀ + d·Wgᵀ]h, [R − lr·aᵀd]h    the host reads its gradient, and adds to Wh
 
 R is uniform. What stands before a semicolon needs no product, so it leaves ahead, and travels and is made
-ready while the products are computed. A layer without a gradient leaves out [Wh]h and the product with it.
+ready while the products are computed. A layer without a gradient takes the step of one_key_layer.py.
 Keys and masks are fresh and cancel exactly. Only rounding and the noise on results come from the caller's
 generator, so the same W and generator give the same bits. Nothing here does any I/O.
 """
@@ -71,7 +71,7 @@ def open_shares(settings: LayerSettings, guest_share: Share, host_share: Share) 
     return ring.decode(ring.from_limbs(guest_share) + ring.from_limbs(host_share), settings.weight_bits)
 
 
-def _cipher(settings: LayerSettings, at_guest: bool) -> Cipher:
+def cipher_of(settings: LayerSettings, at_guest: bool) -> Cipher:
     guests, hosts = settings.lattice_plans if settings.method == "lattice" else (None, None)
     if guests:
         return LatticeCipher(guests, hosts) if at_guest else LatticeCipher(hosts, guests)
@@ -93,7 +93,7 @@ class _Side:
         self._settings = settings
         self._ring = settings.ring
         self._weights = self._ring.from_limbs(share)
-        self._cipher = _cipher(settings, at_guest=isinstance(self, GuestLayer))
+        self._cipher = cipher_of(settings, at_guest=isinstance(self, GuestLayer))
         self._leaked = 0.0
 
     @property
@@ -149,12 +149,12 @@ class GuestLayer(_Side):
         return {"key": self._cipher.public_key(), "share": share}
 
     def open(self, payload: Payload) -> None:
-        (key,) = _fields(payload, "key")
+        (key,) = fields(payload, "key")
         self._cipher.meet(key)
 
     def forward(self, payload: Payload, rows: int, strict: bool = True) -> NDArray[np.float64]:
         """A row that has passed the limit is an error if `strict`, and otherwise NaN."""
-        (output,) = _fields(payload, "output")
+        (output,) = fields(payload, "output")
         residues = self._cipher.decrypt(output, rows, self._settings.output)
         if strict:
             return self._read(residues, "The interactive layer's output")
@@ -168,10 +168,9 @@ class GuestLayer(_Side):
 
     def take_operands(self, payload: Payload, rows: int) -> None:
         """What the host's `operands` gave for the next `backward`."""
-        inputs, *share = _fields(payload, "inputs", *["share"] * self._settings.gradient)
+        inputs, share = fields(payload, "inputs", "share")
         inputs = self._cipher.check(inputs, self._settings.update(rows))
-        if share:
-            self.take_share(*share)
+        self.take_share(share)
         self._inputs = inputs
 
     def take_share(self, encrypted_share: object) -> None:
@@ -181,18 +180,9 @@ class GuestLayer(_Side):
     def backward(self, d: Floats, lr: float, rng: np.random.Generator) -> Payload:
         """Each call needs a `next_share` and a `take_operands` of its own."""
         assert self._next is not None and self._inputs is not None
-        settings, ring, rows = self._settings, self._ring, len(d)
-        _expect_shape(d, rows, settings.out_dim)
-        d = np.asarray(d, np.float64)
-        what = "The gradient at the interactive layer, times interactive_layer_lr,"
-        with np.errstate(invalid="ignore", over="ignore"):
-            step = np.ldexp(_bounded(lr * d, what, _SLOW_DOWN), settings.update_bits)
-        # Plain rounding would turn most of a large batch's small entries to zero.
-        step = ring.encode(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)), 0)
-        update = self._product(-step.T, self._inputs, (self._weights - self._next).T, settings.update(rows))
-        if not settings.gradient:
-            payload = {"update": update()}
-        elif self._threaded:
+        step, d, product = self._step(d, lr, rng), np.asarray(d, np.float64), self._settings.update(len(d))
+        update = self._product(-step.T, self._inputs, (self._weights - self._next).T, product)
+        if self._threaded:
             with ThreadPoolExecutor(1) as pool:
                 updating = pool.submit(update)
                 payload = self.gradient(d, rng) | {"update": updating.result()}
@@ -200,6 +190,16 @@ class GuestLayer(_Side):
             payload = self.gradient(d, rng) | {"update": update()}
         self._weights, self._next, self._inputs, self._host_share = self._next, None, None, None
         return payload
+
+    def _step(self, d: Floats, lr: float, rng: np.random.Generator) -> Integers:
+        """`lr·d` in fixed point."""
+        _expect_shape(d, len(d), self._settings.out_dim)
+        what = "The gradient at the interactive layer, times interactive_layer_lr,"
+        with np.errstate(invalid="ignore", over="ignore"):
+            step = _bounded(lr * np.asarray(d, np.float64), what, _SLOW_DOWN)
+        step = np.ldexp(step, self._settings.update_bits)
+        # Plain rounding would turn most of a large batch's small entries to zero.
+        return self._ring.encode(np.floor(step) + (rng.random(d.shape) < step - np.floor(step)), 0)
 
     def gradient(self, d: NDArray[np.float64], rng: np.random.Generator) -> Payload:
         """`d·Wᵀ` for the host. It changes no weight."""
@@ -229,14 +229,14 @@ class HostLayer(_Side):
         return {"key": self._cipher.public_key()}
 
     def open(self, payload: Payload) -> None:
-        key, share = _fields(payload, "key", "share")
+        key, share = fields(payload, "key", "share")
         self._cipher.meet(key)
         self._guest_share = self._cipher.check(share, self._settings.output)
 
     def operands(self, a: Floats) -> Payload:
         """What the guest needs for the backward pass of a batch."""
-        inputs = {"inputs": self._cipher.encrypt(self._scaled(a), self._settings.update(len(a)))}
-        return inputs | {"share": self.encrypted_share()} if self._settings.gradient else inputs
+        inputs = self._cipher.encrypt(self._scaled(a), self._settings.update(len(a)))
+        return {"inputs": inputs, "share": self.encrypted_share()}
 
     def forward(self, a: Floats, rng: np.random.Generator, train: bool) -> Payload:
         settings, scaled = self._settings, self._scaled(a)
@@ -257,26 +257,25 @@ class HostLayer(_Side):
 
     def take_next_share(self, payload: Payload) -> None:
         """What the guest's `next_share` gave. It counts from the next `backward` on."""
-        (share,) = _fields(payload, "share")
+        (share,) = fields(payload, "share")
         self._next_share = self._cipher.check(share, self._settings.output)
 
     def gradient(self, payload: Payload, rows: int) -> NDArray[np.float64]:
         """Read what the guest's method of this name gave."""
-        gradient, exponent = _fields(payload, "gradient", "exponent")
+        gradient, exponent = fields(payload, "gradient", "exponent")
         if type(exponent) is not int or abs(exponent) > _MAX_EXPONENT:
             raise malformed("a gradient with an impossible scale")
         residues = self._cipher.decrypt(gradient, rows, self._settings.slopes)
         return np.ldexp(self._read(residues, "The host's scaled gradient"), exponent)
 
-    def backward(self, payload: Payload) -> NDArray[np.float64] | None:
-        """Take the step. Returns the gradient, if the layer has one."""
+    def backward(self, payload: Payload) -> NDArray[np.float64]:
+        """Take the step. Returns the gradient."""
         if self._rows is None or self._next_share is None:
             raise malformed("a gradient for no training batch")
         settings, rows = self._settings, self._rows
-        names = ("gradient", "exponent") * settings.gradient
-        update, *gradient = _fields(payload, "update", *names)
+        update, gradient, exponent = fields(payload, "update", "gradient", "exponent")
         change = self._cipher.decrypt(update, settings.out_dim, settings.update(rows))
-        found = self.gradient(dict(zip(names, gradient, strict=True)), rows) if names else None
+        found = self.gradient({"gradient": gradient, "exponent": exponent}, rows)
         self._weights = self._ring.centre(self._weights + change.T)
         self._guest_share, self._next_share, self._rows = self._next_share, None, None
         return found
@@ -286,7 +285,7 @@ class HostLayer(_Side):
         self._cipher.prepare(self._settings.host_products, [self._settings.output])
 
 
-def _fields(payload: object, *names: str) -> list[Any]:
+def fields(payload: object, *names: str) -> list[Any]:
     if not isinstance(payload, dict) or payload.keys() != set(names):
         raise malformed("a message of the interactive layer with the wrong fields")
     return [payload[name] for name in names]
