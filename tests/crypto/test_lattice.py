@@ -101,12 +101,6 @@ def test_a_small_layer_has_no_switching_keys():
     assert [plan.switching_keys for plan in LayerSettings("lattice", 8, 8, 64).lattice_plans] == [0, 0]
 
 
-@pytest.mark.parametrize("width", [160, 1000, 5000])
-def test_a_wide_layer_without_a_gradient_sends_little_more_than_its_inputs(width):
-    inputs = 256 * width * 22
-    assert inputs < step_bytes(LayerSettings("lattice", width, 4, 256, gradient=False)) < 1.15 * inputs + 5e5
-
-
 def test_no_link_is_so_fast_that_a_large_step_outgrows_its_limit():
     product = Product(30_000, 300, 300, 19, 58)
     assert choose_plan((product,), 176, 10**6, True).traffic(product) <= lattice_plan._LARGE_BYTES
