@@ -76,6 +76,13 @@ def small_job(task="binary", hosts=None, **params):
     }
 
 
+def binned_job(task="binary", hosts=None, **params):
+    """With the default protections. The first host is binned."""
+    job = small_job(task, hosts, **{"encrypt_param": LATTICE, "label_protection": None} | params)
+    job["parties"]["bureau"]["bottom"] = "binned"
+    return job
+
+
 def train(job, data, role=run, **options):
     return run_roles(role, job, data, **options)
 

@@ -12,6 +12,7 @@ from leveret_core.errors import InputError
 from leveret_core.nn.definitions import is_kind
 
 _BOTTOM, _TOP, _INTERACTIVE = "bottom_nn_define", "top_nn_define", "interactive_layer_define"
+_BINNED = "binned"
 
 
 class _Vertical(Trainer):
@@ -72,9 +73,14 @@ class HeteroNN(_Vertical, NetworkTrainer):
                 raise WrongRole("bad_role", f"A {self.role} cannot set the {what}: it is the guest's.")
         return super().component_param(**settings)
 
-    def add_bottom_model(self, model: Any) -> Self:
-        """Set this party's own network. As in FATE, a second call replaces the first."""
-        return self._replace(_BOTTOM, model, "bottom model")
+    def add_bottom_model(self, model: Any, out_dim: int | None = None) -> Self:
+        """Set this party's own network. As in FATE, a second call replaces the first.
+
+        A host's may be `"binned"`, which gets no gradient and gives the guest `out_dim` values a row.
+        """
+        self._replace(_BOTTOM, model, "bottom model")
+        self.settings.pop("out_dim", None)
+        return self if out_dim is None else self.component_param(out_dim=out_dim)
 
     def add_top_model(self, model: Any) -> Self:
         """Set the guest's network above the interactive layer."""
@@ -101,7 +107,8 @@ class HeteroNN(_Vertical, NetworkTrainer):
 
     def _replace(self, key: str, model: Any, what: str) -> Self:
         had_one = self.settings.get(key) is not None
-        self.component_param(**{key: Sequential(model)})
+        named = key == _BOTTOM and isinstance(model, str) and model.strip().casefold() == _BINNED
+        self.component_param(**{key: _BINNED if named else Sequential(model)})
         if had_one:
             advice = "To chain layers, give them in one Sequential."
             warnings.warn(f"This {what} replaces the one given before. {advice}", stacklevel=3)
@@ -109,14 +116,18 @@ class HeteroNN(_Vertical, NetworkTrainer):
 
     def _held(self, key: str) -> Any:
         if own := self.settings.get(key) or self.common.settings.get(key):
-            return own.get_model()
+            return _model(own)
         held = {
-            party: instance.settings[key].get_model()
+            party: _model(instance.settings[key])
             for (role, ids), instance in self.instances.items()
             if instance.settings.get(key)
             for party in ids or [role]
         }
         return held or None
+
+
+def _model(given: Any) -> Any:
+    return given if isinstance(given, str) else given.get_model()
 
 
 class WrongRole(InputError, RuntimeError):

@@ -58,7 +58,8 @@ class Briefed(Message, wire_name="ReasonsBriefed"):
 class Query(Message, wire_name="ReasonsQuery"):
     """The host learns which rows are explained and, of more than two classes, each one's predicted class.
 
-    For a network, `cue` gives it the margin's gradient at its output. The transfers tell it nothing.
+    For a network, `cue` gives it the margin's gradient at its output, of which a binned host gets the
+    direction alone. The transfers tell it nothing.
     """
 
     rows: np.ndarray
@@ -162,6 +163,7 @@ class GuestReasons:
             link.send(host, Briefing(payload=self._scorer.briefing(host)))
             self._scorer.briefed(host, link.receive(host, Briefed).payload)
             self._choosers |= open_choosers(link, [host])
+        sizes = sizes / self._scorer.unit(host, effects)
         asking, cue = comparison.Asking(self._choosers[host], sizes, host), self._scorer.cue(host, effects)
         rows = asked.astype(np.int64)
         link.send(

@@ -120,6 +120,10 @@ class GuestScorer(Scorer, ABC):
         """What a host needs to find its effects on these rows."""
         return {}
 
+    def unit(self, host: str, effects: Effects) -> Floats | float:
+        """The effects that a host finds are the true ones over this: a number, or a column of them."""
+        return 1.0
+
     def frame(
         self, ids: Sequence[str], matched: ArrayLike | None, answers: NDArray[Any], flags: NDArray[Any]
     ) -> pd.DataFrame:

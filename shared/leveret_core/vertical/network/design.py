@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
+from pydantic import Field
+
 from leveret_core.crypto.layer_settings import LayerSettings
 from leveret_core.learning.task import unlike_parent
 from leveret_core.models.bundle import Bundle
@@ -33,10 +35,17 @@ class Cipher(Settings):
             out_dim=job.interactive.out_dim,
         )
 
+    def narrowed(self, out_dim: int | None) -> Self:
+        """That of a binned host with this `out_dim`, or the same for None."""
+        return self.model_copy(update={"out_dim": out_dim or self.out_dim})
+
     def layer(
-        self, width: int, load: Load = _ONE_ROW, link_mbps: float | None = None
+        self, width: int, load: Load = _ONE_ROW, link_mbps: float | None = None, gradient: bool = True
     ) -> LayerSettings | None:
-        """The settings of the layer shared with a host of this width, or None without encryption."""
+        """The settings of the layer shared with a host of this width, or None without encryption.
+
+        One without a `gradient` leaves half of its bound on leaks to the audit of its host's columns.
+        """
         if self.method == "none":
             return None
         return LayerSettings(
@@ -46,7 +55,8 @@ class Cipher(Settings):
             key_length=self.key_length,
             precision=self.precision,
             link_mbps=link_mbps,
-            **load._asdict(),
+            gradient=gradient,
+            **load._replace(layers=load.layers * (1 if gradient else 2))._asdict(),
         )
 
 
@@ -64,7 +74,7 @@ class _Design(Settings):
 
 class HostDesign(_Design):
     guest: str
-    bottom: Network
+    bottom: Network | Literal["binned"]
     width: int
 
 
@@ -79,6 +89,11 @@ class GuestDesign(_Design):
     confused: bool
     """Whether the top gives CoAE's codes, which a decoder turns back into classes."""
     label_unit: LabelUnit | None = None
+    binned: dict[str, int] = Field({}, exclude_if=lambda given: not given)
+    """The `out_dim` of each host that got no gradient."""
+
+    def cipher_for(self, host: str) -> Cipher:
+        return self.cipher.narrowed(self.binned.get(host))
 
 
 def check_parent(

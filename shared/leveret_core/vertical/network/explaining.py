@@ -20,13 +20,19 @@ from leveret_core.models.explanation import Column, Explanation, Opened
 from leveret_core.models.sensitivity import METHOD, Inputs, MadeUp, answer_name, moved, row_count
 from leveret_core.nn.arguments import blamed_on
 from leveret_core.vertical.network import host_terms
+from leveret_core.vertical.network.bins import MadeUpBins
 from leveret_core.vertical.network.design import GuestDesign, HostDesign
 from leveret_core.vertical.network.guest_learner import LAYER
 from leveret_core.vertical.network.host import SHARE
+from leveret_core.vertical.network.job import BINNED
 from leveret_core.vertical.network.networks import Bottom, GuestNetwork, load_weights
 
 ALL_COLUMNS = "*"
 _NO_COLUMNS = "Images and text have no columns to rank."
+_NO_WEIGHTS = (
+    "A binned host's weights exist only as shares, so no party can rank its columns. `leveret profile` "
+    "values them, and reasons name them row by row."
+)
 
 
 @torch.no_grad()
@@ -40,7 +46,9 @@ def explain(opened: Opened) -> Explanation:
 
 def _at_host(opened: Opened, party: str) -> Explanation:
     names, changes, notes = opened.own.manifest.feature_names, {}, [_NO_COLUMNS]
-    if names:
+    if HostDesign.of(opened.own).bottom == BINNED:
+        notes = [_NO_WEIGHTS]
+    elif names:
         rows, bottom = MadeUp(opened.own, row_count(len(names))), _bottom(opened, opened.own)
         changes = rows.changes(
             lambda inputs: bottom(inputs).double().numpy(), partial(np.linalg.norm, axis=1)
@@ -65,8 +73,11 @@ def _at_guest(opened: Opened, guest: str) -> Explanation:
         host: part for host, part in opened.others.items() if part.manifest.feature_names
     }
     count = row_count(sum(len(part.manifest.feature_names) for part in tables.values()))
-    rows = {party: MadeUp(part, count, seed) for seed, (party, part) in enumerate(tables.items())}
-    term_of = {host: _term(opened, design, host) for host in tables if host != guest}
+    rows = {
+        party: (MadeUpBins if party in design.binned else MadeUp)(part, count, seed)
+        for seed, (party, part) in enumerate(tables.items())
+    }
+    term_of = {host: _term(opened, network, host) for host in tables if host != guest}
     term_of[guest] = lambda inputs: network.own_term(torch.tensor(inputs))
     terms = {party: term_of[party](made.inputs) for party, made in rows.items()}
     kept, rng = own.manifest.details.get("host_terms", {}), np.random.default_rng(len(tables))
@@ -88,9 +99,10 @@ def _at_guest(opened: Opened, guest: str) -> Explanation:
     columns += [valued(host, ALL_COLUMNS, terms[host].roll(1, 0)) for host in closed if kept]
     notes = [note for made in rows.values() for note in made.notes]
     if closed and kept:
-        notes.append(
-            f"'{ALL_COLUMNS}' is all of a host's columns together. The host can rank them with its own part."
-        )
+        notes.append(f"'{ALL_COLUMNS}' is all of a host's columns together.")
+        if any(host not in design.binned for host in closed):
+            notes[-1] += " The host can rank them with its own part."
+        notes += [_NO_WEIGHTS for host in closed if host in design.binned]
     elif closed:
         notes.append(
             f"This model holds nothing of what {', '.join(closed)} added, which is therefore taken as 0. "
@@ -100,14 +112,17 @@ def _at_guest(opened: Opened, guest: str) -> Explanation:
 
 
 def _bottom(opened: Opened, part: Bundle) -> Callable[[Inputs], Tensor]:
-    bottom = Bottom(HostDesign.of(part).bottom, opened.allowed_modules).eval()
+    if isinstance(definition := HostDesign.of(part).bottom, str):
+        return torch.tensor  # `MadeUpBins` gives its output.
+    bottom = Bottom(definition, opened.allowed_modules).eval()
     load_weights(bottom, part.tensors)
     return lambda inputs: bottom(torch.tensor(inputs))
 
 
-def _term(opened: Opened, design: GuestDesign, host: str) -> Callable[[Inputs], Tensor]:
-    part, weights = opened.others[host], opened.own.tensors[LAYER + host]
-    if settings := design.cipher.layer(design.host_widths[host]):
+def _term(opened: Opened, network: GuestNetwork, host: str) -> Callable[[Inputs], Tensor]:
+    design, part, weights = network.design, opened.others[host], opened.own.tensors[LAYER + host]
+    if settings := design.cipher_for(host).layer(design.host_widths[host]):
         weights = open_shares(settings, weights, part.tensors[SHARE])
     bottom, matrix = _bottom(opened, part), torch.tensor(weights).float()
+    matrix = matrix @ network.lift(host).T if host in design.binned else matrix
     return lambda inputs: bottom(inputs) @ matrix

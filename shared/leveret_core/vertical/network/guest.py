@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch import Tensor, nn
 
 from leveret_core.data.dataset import Dataset
 from leveret_core.errors import InputError
+from leveret_core.jobs.base import NO_GRADIENT
 from leveret_core.learning.pool import Pool
+from leveret_core.learning.task import unlike_parent
 from leveret_core.learning.weights import training_weights
 from leveret_core.models.bundle import Bundle
 from leveret_core.nn.arguments import blamed_on
@@ -22,11 +25,13 @@ from leveret_core.vertical.alone import PREFIX
 from leveret_core.vertical.network.confusion import ConfusedLoss
 from leveret_core.vertical.network.decoys import decoy_classes, decoy_values, default_epsilon, swap_chance
 from leveret_core.vertical.network.design import Cipher, GuestDesign, check_parent
+from leveret_core.vertical.network.feature_audit import joint_leak
 from leveret_core.vertical.network.guest_learner import LAYER, GuestLearner
 from leveret_core.vertical.network.inputs import BatchedRun, NetworkRows, settle_network
 from leveret_core.vertical.network.job import HeteroNNJob, LabelProtection
 from leveret_core.vertical.network.label_unit import label_unit
 from leveret_core.vertical.network.layer import GuestEnds, starting_weights
+from leveret_core.vertical.network.messages import Exposure
 from leveret_core.vertical.network.networks import (
     GuestNetwork,
     Tensors,
@@ -36,6 +41,7 @@ from leveret_core.vertical.network.networks import (
 )
 from leveret_core.vertical.network.objective import DecoyObjective, Objective
 from leveret_core.vertical.network.seeding import seed_privately, seed_torch
+from leveret_core.vertical.network.views import Views
 from leveret_core.vertical.rows import task_of
 
 _FEW_VALUES = 10
@@ -48,6 +54,8 @@ class Guest:
     def __init__(self, ctx: Context, job: HeteroNNJob) -> None:
         self._ctx, self._job, self._allowed = ctx, job, ctx.policy.custom_modules
         self.host_terms: dict[str, Any] = {}
+        self.watched = [] if job.params.encrypt_param.method == "none" else list(job.binned)
+        """The hosts whose outputs this party keeps for the audit."""
         self.rows = rows = NetworkRows(ctx, job)
         self.task = task_of(ctx, job, rows.train, job.params.task_type == "regression")
         self._watched = self.task.watched(job.params.validation)
@@ -56,16 +64,21 @@ class Guest:
         asked = job.params.label_protection or LabelProtection()
         self._bounds = asked.bounds or (float(labels.min()), float(labels.max()))
         self.epsilon = None
-        if job.params.label_method == "decoy":
+        if job.label_method == "decoy":
             self.epsilon = asked.epsilon or default_epsilon(self.task.class_count)
             ctx.policy.check_epsilon(ctx.party, self.epsilon)
-        elif job.params.label_method is None and len(np.unique(labels)) <= _FEW_VALUES:
+        elif job.label_method is None and len(np.unique(labels)) <= _FEW_VALUES:
             ctx.policy.check_unprotected(ctx.party)
-        elif job.params.label_method == "coae" and ctx.policy.overlooks_coae:
+        elif job.label_method == "coae" and ctx.policy.overlooks_coae:
             ctx.warn(f"At {ctx.party}: {COAE_ACCEPTED} {COAE_REMEDY}")
-        method, scale = job.params.label_method or "none", self.task.classes or self._bounds
-        self.shown_labels = ctx.releases.labels(ctx.progress, method, self.epsilon, scale)
-        ctx.releases.check_budget(self.shown_labels)
+        method, scale = job.label_method or "none", self.task.classes or self._bounds
+        self.shown_labels = None
+        """What the job is charged in the ledger, unless no host gets a gradient."""
+        if method != NO_GRADIENT:
+            self.shown_labels = ctx.releases.labels(ctx.progress, method, self.epsilon, scale)
+            ctx.releases.check_budget(self.shown_labels)
+        elif job.params.coae_param.enable or (job.params.label_protection and asked.method != "none"):
+            ctx.warn("The job's label protection has no effect here: binned hosts get no gradient.")
         build_interactive(job.interactive, rows.width, [1])
         joined = torch.zeros(len(rows.sample), job.interactive.out_dim)
         top, output = settle_network(job.top, joined, "top", self._allowed)
@@ -80,12 +93,15 @@ class Guest:
             top=top,
             loss=job.loss,
             class_count=self.task.class_count,
-            confused=job.params.label_method == "coae",
+            confused=job.label_method == "coae",
             label_unit=None if self.task.classes or ctx.began_with == 1 else label_unit(job, labels),
+            binned=job.binned,
         )
         self.first_epoch = 0
         if ctx.model:
             parent = GuestDesign.of(ctx.model)
+            if parent.binned != job.binned:
+                raise unlike_parent("which hosts are binned, or the 'out_dim' of one")
             kept = {"host_widths": parent.host_widths, "label_unit": parent.label_unit}
             self.design = self.design.model_copy(update=kept)
             own = {
@@ -121,10 +137,12 @@ class Guest:
             None if weights is None else torch.tensor(weights / weights.mean()).float().to(self.rows.device)
         )
 
-    def learner(self, run: BatchedRun, saved: dict[str, Any] | None = None) -> GuestLearner:
+    def learner(
+        self, run: BatchedRun, saved: dict[str, Any] | None = None, views: Mapping[str, Views] | None = None
+    ) -> GuestLearner:
         """Open the interactive layer with every host, at the start of a run or where it was saved."""
         ctx, cipher = self._ctx, self.design.cipher
-        ends = GuestEnds(ctx.link, ctx.peers, cipher, ctx.compute.link_mbps)
+        ends = GuestEnds(ctx.link, ctx.peers, cipher, ctx.compute.link_mbps, self.design.binned)
         self.design = self.design.model_copy(update={"host_widths": ends.widths})
         seed_torch(ctx, self._job, run.number)
         network = self._network()
@@ -132,14 +150,27 @@ class Guest:
             load_weights(network, tensors)
             ends.open({host: tensors[LAYER + host] for host in ctx.peers}, run.load)
         else:
-            drawn = network.host_weights.items()
-            ends.open({host: starting_weights(cipher, weights) for host, weights in drawn}, run.load)
+            drawn, cipher_for = network.host_weights.items(), self.design.cipher_for
+            ends.open({host: starting_weights(cipher_for(host), one) for host, one in drawn}, run.load)
             self._confuse(network)
-        return self._learner(run, network, ends, self._decoys(run.splits["train"]), saved)
+        return self._learner(run, network, ends, self._decoys(run.splits["train"]), saved, views or {})
+
+    def audit(self, run: BatchedRun, tensors: Tensors, views: Mapping[str, Views]) -> None:
+        """Report what all that each host gave says about its columns."""
+        ctx, leaks = self._ctx, {}
+        for host in ctx.peers:
+            told = ctx.link.receive(host, Exposure)
+            r2 = told.r2
+            if host in views:
+                r2 = joint_leak(ctx.link, host, self.design.cipher, run, told.columns, views[host])
+            if r2 is not None:
+                leaks[host] = r2
+        if ctx.began_with > 1:  # A checkpoint of the first release holds no earlier epoch's outputs.
+            ctx.report(details={"feature_leak_r2": leaks})
 
     @property
     def lone_design(self) -> GuestDesign:
-        return self.design.model_copy(update={"confused": False})
+        return self.design.model_copy(update={"confused": False, "binned": {}})
 
     def lone_learner(self, run: BatchedRun, saved: dict[str, Any] | None) -> GuestLearner:
         """The same networks with no host, and so with the true labels."""
@@ -147,9 +178,8 @@ class Guest:
         network = GuestNetwork(self.lone_design, self._allowed, self.rows.sample)
         if saved:
             load_weights(network, saved["tensors"])
-        return self._learner(
-            run, network, GuestEnds(self._ctx.link, [], self.design.cipher, None), None, saved
-        )
+        ends = GuestEnds(self._ctx.link, [], self.design.cipher, None, {})
+        return self._learner(run, network, ends, None, saved, {})
 
     def _network(self) -> GuestNetwork:
         return GuestNetwork(self.design, self._allowed, self.rows.sample)
@@ -177,6 +207,7 @@ class Guest:
         ends: GuestEnds,
         decoys: Tensor | None,
         saved: dict[str, Any] | None,
+        views: Mapping[str, Views],
     ) -> GuestLearner:
         device, classes = self.rows.device, self.task.class_count or 0
         network.to(device)
@@ -193,13 +224,13 @@ class Guest:
                 loss, labels, decoys.to(device), swap, classes, network.chances, weights
             )
         return GuestLearner(
-            self._ctx, self._job, run, self.task, self._watched, network, objective, ends, saved
+            self._ctx, self._job, run, self.task, self._watched, network, objective, ends, saved, views
         )
 
     @property
     def protection(self) -> dict[str, Any]:
         """The labels' protection as it is applied, defaults filled in."""
-        return {"label_protection": self._job.params.label_method or "none", "epsilon": self.epsilon}
+        return {"label_protection": self._job.label_method or "none", "epsilon": self.epsilon}
 
     def part(self, run: BatchedRun, tensors: Tensors, epochs: int) -> Bundle:
         progress = self._ctx.progress

@@ -1,12 +1,14 @@
 """The guest's side of each exchange in a run of training.
 
 A host waits for its gradient, so that is computed and sent first. The guest's own backward pass and its
-optimizer then run while the hosts work.
+optimizer then run while the hosts work. A binned host gets none, so its weights count among the guest's own,
+and learn from the true labels.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,10 +40,12 @@ from leveret_core.vertical.network.networks import (
 from leveret_core.vertical.network.objective import DecoyObjective, Objective
 from leveret_core.vertical.network.seeding import private_generator, restore_torch, torch_state
 from leveret_core.vertical.network.selection import Selector
+from leveret_core.vertical.network.views import Views
 from leveret_core.vertical.reference import keep_answers
 
 LAYER = "layer."
 """Before a host's name, the name of the guest's matrix or share for that host."""
+_GRADIENT = "The gradient at the interactive layer"
 
 
 class GuestLearner:
@@ -56,13 +60,14 @@ class GuestLearner:
         objective: Objective,
         ends: GuestEnds,
         saved: dict[str, Any] | None,
+        views: Mapping[str, Views],
     ) -> None:
         self._ctx, self._params, self._run, self._task = ctx, job.params, run, task
-        self._network, self._objective, self._ends = network, objective, ends
+        self._network, self._objective, self._ends, self._views = network, objective, ends, views
         unit = network.design.label_unit
         self._pace = unit.pace(job) if unit else 1.0
         self._device = torch.device(ctx.compute.device)
-        self._optimizer = optimizer_of(job.optimizer, network.top, network.bottom)
+        self._optimizer = optimizer_of(job.optimizer, network.top, network.bottom, network.lifts)
         self._plain = list(network.interactive.parameters())
         self._labels = {name: task.encode(split) for name, split in run.splits.items()}
         self._relative_weights = {
@@ -75,7 +80,7 @@ class GuestLearner:
         if (selection := job.params.selector_param).method:
             rng = private_generator(ctx, "selection", run.number)
             self._selector = Selector(selection, run.sizes["train"], rng)
-        audited = task.classes and ends.widths
+        audited = task.classes and ends.trained
         self.audit = LabelAudit(self._labels["train"], job.interactive.out_dim) if audited else None
         history = saved["history"] if saved else []
         self.monitor = Monitor(job.params.validation, watched, job.params.tolerance, history)
@@ -97,7 +102,9 @@ class GuestLearner:
         network, objective, chosen = self._network, self._objective, as_tensor(rows, self._device)
         set_training(network, True)
         own = network.own_term(as_tensor(self._run.inputs["train"][rows], self._device))
-        terms = self._ends.receive(len(rows), train=True).to(self._device)
+        terms = self._receive("train", rows, train=True)
+        narrow = {host: self._ends.last_terms[host].requires_grad_() for host in network.design.binned}
+        own = sum(network.lifted(narrow).values(), own)
         # The gradient at `terms` is also that at `own`. Their sum's would be wrong under an in-place layer.
         output = network(own.detach() + terms.requires_grad_())
         if isinstance(objective, DecoyObjective):
@@ -114,6 +121,9 @@ class GuestLearner:
         finite(loss, "The loss")
         if own.requires_grad:
             own.backward(terms.grad)
+        if narrow:
+            d_of = {host: finite(z.grad, _GRADIENT) for host, z in narrow.items() if z.grad is not None}
+            self._ends.send(d_of, self._params.binned_layer_lr, self._rngs)
         take_step(self._optimizer)
         with torch.no_grad():
             for weight in self._plain:
@@ -123,8 +133,8 @@ class GuestLearner:
         return loss.item()
 
     def _send(self, rows: Positions, d: Tensor) -> None:
-        d = finite(d, "The gradient at the interactive layer").cpu()
-        self._ends.send(d, self._params.interactive_layer_lr, self._rngs)
+        d = finite(d, _GRADIENT).cpu()
+        self._ends.send(dict.fromkeys(self._ends.trained, d), self._params.interactive_layer_lr, self._rngs)
         if self.audit:
             self.audit.sent(rows, d.numpy())
 
@@ -145,13 +155,16 @@ class GuestLearner:
         score = self.monitor.close_epoch(epoch, self._loss_sum / len(self._labels["train"]), last)
         self._loss_sum = 0.0
         self._ends.tell(EpochEnd(score=score))
+        for views in self._views.values():
+            views.close()
         return score
 
     @torch.no_grad()
     def score(self, split: str, rows: Positions) -> None:
         output = self._forward(split, rows)
         if split == "train":
-            self.host_terms.add(rows, self._ends.last_terms)
+            terms = self._ends.last_terms
+            self.host_terms.add(rows, terms | self._network.lifted(terms))
         weights = self._relative_weights[split][rows] if split in self._relative_weights else None
         loss_sum = self._objective.mean_loss(output, self._labels[split][rows], weights) * len(rows)
         self._scores.setdefault(split, []).append((loss_sum, self._network.answers(output)))
@@ -173,6 +186,8 @@ class GuestLearner:
             keep_answers(self._ctx, self._task, split, answers)
         decision = Decision(best=best, stop=stop)
         self._ends.tell(decision)
+        for views in self._views.values():
+            views.close()
         if self.audit:
             self.audit.end_epoch()
         return decision
@@ -180,8 +195,16 @@ class GuestLearner:
     def _forward(self, split: str, rows: Positions) -> Tensor:
         set_training(self._network, False)
         own = self._network.own_term(as_tensor(self._run.inputs[split][rows], self._device))
-        output: Tensor = self._network(own + self._ends.receive(len(rows)).to(self._device))
+        joined = own + self._receive(split, rows, train=False)
+        output: Tensor = self._network(sum(self._network.lifted(self._ends.last_terms).values(), joined))
         return output
+
+    def _receive(self, split: str, rows: Positions, train: bool) -> Tensor:
+        """The sum of the trained hosts' terms."""
+        terms = self._ends.receive(len(rows), train)
+        for host, views in self._views.items() if split in self._run.places else ():
+            views.add(self._run.places[split][rows], self._ends.last_terms[host])
+        return terms.to(self._device)
 
     def selection_report(self) -> dict[str, Any]:
         """What selection saved against a step on every batch, at the speed of the steps that were taken."""

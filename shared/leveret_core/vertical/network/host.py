@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,17 @@ from leveret_core.crypto.shared_layer import check_settings
 from leveret_core.learning.task import unlike_parent
 from leveret_core.models.bundle import Bundle
 from leveret_core.runtime.context import Context
+from leveret_core.site.policy import refusal
 from leveret_core.vertical.alignment import Positions
 from leveret_core.vertical.messages import checked
+from leveret_core.vertical.network.bins import Bins, drawn_weights
 from leveret_core.vertical.network.design import Cipher, HostDesign, check_parent
-from leveret_core.vertical.network.feature_audit import feature_leak
+from leveret_core.vertical.network.feature_audit import answer_audit, feature_leak
 from leveret_core.vertical.network.inputs import BatchedRun, NetworkRows
-from leveret_core.vertical.network.job import HeteroNNJob
+from leveret_core.vertical.network.job import BINNED, HeteroNNJob
 from leveret_core.vertical.network.layer import HostEnd, check_width, starting_weights
 from leveret_core.vertical.network.load import Load
-from leveret_core.vertical.network.messages import Decision, EpochEnd, Selected
+from leveret_core.vertical.network.messages import Decision, EpochEnd, Exposure, Selected
 from leveret_core.vertical.network.networks import (
     Bottom,
     Tensors,
@@ -36,6 +39,7 @@ from leveret_core.vertical.network.networks import (
     weights_of,
 )
 from leveret_core.vertical.network.seeding import private_generator, restore_torch, seed_torch, torch_state
+from leveret_core.vertical.network.views import Views
 
 SHARE = "share"
 NOISE_KEY = "noise_key"
@@ -48,65 +52,102 @@ class Host:
     def __init__(self, ctx: Context, job: HeteroNNJob) -> None:
         self._ctx, self._job = ctx, job
         self.rows = rows = NetworkRows(ctx, job)
-        assert rows.bottom is not None and rows.width is not None
-        self.design = HostDesign(cipher=Cipher.of(job), guest=job.guest, bottom=rows.bottom, width=rows.width)
-        check_width(ctx.party, rows.width, job.interactive.out_dim)
-        self._check_layer(Load(1))
-        self.first_epoch = 0
+        self.watched = [] if rows.binned else [ctx.party]
+        """The hosts whose outputs this party keeps for the audit."""
+        self.first_epoch = HostDesign.of(ctx.model).epochs if ctx.model else 0
+        self._cipher = Cipher.of(job).narrowed(job.binned.get(ctx.party))
+        if rows.binned:
+            self._check_binned()
+            return
+        assert rows.width is not None
+        self._check_layer(rows.width, Load(1))
         if ctx.model:
             parent = HostDesign.of(ctx.model)
             own = {
                 name: tensor for name, tensor in ctx.model.tensors.items() if name not in (SHARE, NOISE_KEY)
             }
-            check_parent(parent.cipher, own, self.design.cipher, weights_of(self._bottom()))
+            check_parent(parent.cipher, own, self._cipher, weights_of(self._bottom(None)))
             if parent.width != rows.width:
                 raise unlike_parent(f"the width of {ctx.party}'s bottom")
-            self.first_epoch = parent.epochs
+
+    def _check_binned(self) -> None:
+        ctx = self._ctx
+        if ctx.model:
+            check_parent(HostDesign.of(ctx.model).cipher, {}, self._cipher, {})
+        if self._cipher.method == "none":
+            if not ctx.policy.allow_unprotected_features:
+                raise refusal(ctx.party, "allow_unprotected_features", "does not send its bins in clear")
+            ctx.warn(f"Without encryption, the guest reads the bin of each of {ctx.party}'s cells.")
 
     def check_run(self, run: BatchedRun) -> None:
-        self._check_layer(run.load)
+        self._check_layer(self._width(run), run.load)
 
-    def _check_layer(self, load: Load) -> None:
-        if settings := self.design.cipher.layer(self.design.width, load, self._ctx.compute.link_mbps):
+    def _width(self, run: BatchedRun) -> int:
+        return self.rows.width or Bins(run.bins or {}).width
+
+    def _check_layer(self, width: int, load: Load) -> None:
+        check_width(self._ctx.party, width, self._cipher.out_dim)
+        if settings := self._cipher.layer(width, load, self._ctx.compute.link_mbps, not self.rows.binned):
             check_settings(settings)
 
-    def learner(self, run: BatchedRun, saved: dict[str, Any] | None = None) -> HostLearner:
+    def learner(
+        self, run: BatchedRun, saved: dict[str, Any] | None = None, views: Mapping[str, Views] | None = None
+    ) -> HostLearner:
         """Open the interactive layer with the guest, at the start of a run or where it was saved."""
-        ctx, design = self._ctx, self.design
+        ctx, cipher, width = self._ctx, self._cipher, self._width(run)
         seed_torch(ctx, self._job, run.number)
-        bottom, share = self._bottom(), None
+        bottom, share = self._bottom(run.bins), None
         if tensors := saved["tensors"] if saved else ctx.model and ctx.model.tensors:
             load_weights(bottom, tensors)
             share = tensors.get(SHARE)
-        elif design.cipher.method != "none":
-            drawn = build_interactive(self._job.interactive, None, [design.width]).state_dict()
-            share = starting_weights(design.cipher, drawn["host_model.0.weight"].numpy().T)
-        end = HostEnd(ctx.link, ctx.hub, design.cipher, design.width, share, ctx.compute.link_mbps)
-        return HostLearner(ctx, self._job, run, bottom.to(self.rows.device), end, saved)
+        elif cipher.method != "none":
+            share = starting_weights(cipher, self._drawn(width))
+        end = HostEnd(ctx.link, ctx.hub, cipher, width, share, ctx.compute.link_mbps, not self.rows.binned)
+        own = (views or {}).get(ctx.party)
+        return HostLearner(ctx, self._job, run, bottom.to(self.rows.device), end, saved, own)
 
-    def _bottom(self) -> Bottom:
-        return Bottom(self.design.bottom, self._ctx.policy.custom_modules, self.rows.sample)
+    def _drawn(self, width: int) -> NDArray[Any]:
+        if self.rows.binned:
+            return drawn_weights(width, self._cipher.out_dim)
+        drawn = build_interactive(self._job.interactive, None, [width]).state_dict()
+        return np.asarray(drawn["host_model.0.weight"].numpy().T)
+
+    def _bottom(self, bins: Tensors | None) -> Bottom | Bins:
+        if self.rows.bottom is None:
+            return Bins(bins or {})
+        return Bottom(self.rows.bottom, self._ctx.policy.custom_modules, self.rows.sample)
 
     @torch.no_grad()
-    def audit(self, run: BatchedRun, tensors: Tensors) -> None:
-        """Tell this host's own people what the trained bottom's output says about its columns."""
-        bottom, device = self._bottom(), self.rows.device
+    def audit(self, run: BatchedRun, tensors: Tensors, views: Mapping[str, Views]) -> None:
+        """Find what this host's outputs say about its columns. Only its own people hear of single ones."""
+        ctx, device = self._ctx, self.rows.device
+        if self.rows.binned:
+            if self._cipher.method == "none":
+                ctx.link.send(ctx.hub, Exposure(r2=1.0))
+            else:
+                answer_audit(ctx.link, ctx.hub, self._cipher, run, private_generator(ctx, "audit"))
+            return
+        bottom = self._bottom(None)
         load_weights(bottom, tensors)
         bottom.to(device).eval()
 
         def output(rows: NDArray[Any]) -> NDArray[Any]:
             return np.asarray(bottom(as_tensor(rows, device)).cpu().numpy())
 
-        self._ctx.note(
-            "feature_leak", feature_leak(run.inputs["train"], run.preprocessor.feature_names, output)
-        )
+        leak = feature_leak(run.inputs["train"], run.preprocessor.feature_names, output, views[ctx.party])
+        ctx.note("feature_leak", leak)
+        ctx.link.send(ctx.hub, Exposure(r2=round(leak["mean_r2"], 2) if leak else None))
 
     def part(self, run: BatchedRun, tensors: Tensors, epochs: int) -> Bundle:
+        bottom, width = self.rows.bottom or BINNED, self._width(run)
+        design = HostDesign(
+            cipher=self._cipher, epochs=epochs, guest=self._job.guest, bottom=bottom, width=width
+        )
         manifest = self._ctx.manifest(
             part=self._ctx.party,
             feature_names=list(run.preprocessor.kinds),
             preprocessing=run.preprocessor.model_dump(mode="json"),
-            details={"design": self.design.model_copy(update={"epochs": epochs}).model_dump(mode="json")},
+            details={"design": design.model_dump(mode="json")},
         )
         if SHARE in tensors:
             key = self._ctx.random.seed("scoring noise").to_bytes(32)
@@ -120,10 +161,12 @@ class HostLearner:
         ctx: Context,
         job: HeteroNNJob,
         run: BatchedRun,
-        bottom: Bottom,
+        bottom: Bottom | Bins,
         end: HostEnd,
         saved: dict[str, Any] | None,
+        views: Views | None,
     ) -> None:
+        self._views = views
         self._link, self._guest, self._run, self._bottom, self._end = ctx.link, ctx.hub, run, bottom, end
         self._device = torch.device(ctx.compute.device)
         self._optimizer = optimizer_of(job.optimizer, bottom)
@@ -146,6 +189,8 @@ class HostLearner:
         return rows.compress(checked(kept, np.bool_, rows.shape, self._guest))
 
     def end_epoch(self, epoch: int, last: bool) -> bool:
+        if self._views:
+            self._views.close()
         return self._link.receive(self._guest, EpochEnd).score
 
     @torch.no_grad()
@@ -153,12 +198,16 @@ class HostLearner:
         self._forward(split, rows, train=False)
 
     def decide(self) -> Decision:
+        if self._views:
+            self._views.close()
         return self._link.receive(self._guest, Decision)
 
     def _forward(self, split: str, rows: Positions, train: bool) -> Tensor:
         set_training(self._bottom, train)
         a: Tensor = self._bottom(as_tensor(self._run.inputs[split][rows], self._device))
         self._end.send(finite(a, "The host's bottom output"), self._rng, train)
+        if self._views and split in self._run.places:
+            self._views.add(self._run.places[split][rows], a)
         return a
 
     def tensors(self) -> Tensors:

@@ -24,7 +24,7 @@ class HostTerms:
 
     def add(self, rows: NDArray[np.int64], terms: Mapping[str, Tensor]) -> None:
         for host, term in terms.items():
-            if len(some := term.numpy()[rows % self._step == 0]):
+            if len(some := term.cpu().numpy()[rows % self._step == 0]):
                 self.state["samples"].setdefault(host, []).append(some)
 
     def close(self, keep: bool) -> None:

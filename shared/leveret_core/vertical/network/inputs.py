@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -11,14 +11,18 @@ from torch import Tensor
 from leveret_core.data.dataset import Dataset, Rows, bad_data
 from leveret_core.data.preprocess import Preprocessor
 from leveret_core.errors import InputError
+from leveret_core.learning.folds import equal_folds
+from leveret_core.learning.task import unlike_parent
 from leveret_core.nn.build import build_network, resolve_network
 from leveret_core.nn.definitions import Network
 from leveret_core.nn.optimizers import check_trainable
 from leveret_core.runtime.context import Context
 from leveret_core.vertical.alignment import Positions
-from leveret_core.vertical.network.job import HeteroNNJob
+from leveret_core.vertical.network.bins import fit_bins
+from leveret_core.vertical.network.design import HostDesign
+from leveret_core.vertical.network.job import BINNED, HeteroNNJob
 from leveret_core.vertical.network.load import Load, training_load
-from leveret_core.vertical.network.networks import device_named
+from leveret_core.vertical.network.networks import Tensors, device_named
 from leveret_core.vertical.network.windowed import WindowedRows, is_large
 from leveret_core.vertical.rows import Aligned, OwnRows, Run
 
@@ -29,6 +33,10 @@ _SAMPLE_ROWS = 7
 class BatchedRun(Run):
     inputs: dict[str, Rows]
     load: Load
+    places: dict[str, Positions] = field(default_factory=dict)
+    """For the splits of the whole job's training rows, each row's place among those."""
+    bins: Tensors | None = None
+    """At a binned host."""
 
     @property
     def batch_rows(self) -> int:
@@ -46,13 +54,30 @@ class NetworkRows(OwnRows):
     def __init__(self, ctx: Context, job: HeteroNNJob) -> None:
         self.device = device_named(ctx.compute.device)
         check_trainable(job.optimizer)
-        super().__init__(ctx, job, job.scale, job.impute)
+        self.binned = ctx.party in job.binned
+        if ctx.model and ctx.role == "host" and (HostDesign.of(ctx.model).bottom == BINNED) != self.binned:
+            raise unlike_parent(f"whether {ctx.party}'s bottom is binned")
+        if self.binned:
+            self._read_for_bins(ctx, job)
+        else:
+            super().__init__(ctx, job, job.scale, job.impute)
         first = np.arange(min(len(self.train), _SAMPLE_ROWS))
         self.sample = torch.from_numpy(self.preprocessor.inputs(self.train.view(first))[first])
         self.bottom: Network | None = None
         self.width: int | None = None
         if (bottom := job.bottom(ctx.party)) is not None:
             self._settle_bottom(bottom)
+
+    def _read_for_bins(self, ctx: Context, job: HeteroNNJob) -> None:
+        """Bins need the amounts as they are, and the gaps."""
+        super().__init__(ctx, job.model_copy(update={"scale": "none"}), "none", "keep")
+        if not self.preprocessor.columns:
+            problem = (
+                f"'bottom: binned' needs a table with feature columns. Give {ctx.party} some, or layers."
+            )
+            raise bad_data(self.train.name, problem)
+        if job.impute == "none" and not ctx.model:
+            self.preprocessor = self.preprocessor.model_copy(update={"refuse_gaps": True})
 
     def _settle_bottom(self, definition: Network) -> None:
         party = self._ctx.party
@@ -70,7 +95,15 @@ class NetworkRows(OwnRows):
             )
 
     def run(self, aligned: Aligned, number: int) -> BatchedRun:
-        return self._batched(super().run(aligned, number))
+        run, rows, bins = self._batched(super().run(aligned, number)), len(aligned["train"]), None
+        places = {"train": np.arange(rows)}
+        if number:
+            out = equal_folds(rows, self._job.params.cv_param) == number
+            places = {"train": np.flatnonzero(~out), "held_out": np.flatnonzero(out)}
+        if self.binned:
+            parent = self._ctx.model
+            bins = parent.tensors if parent else fit_bins(run.preprocessor, run.splits["train"])
+        return replace(run, places=places, bins=bins)
 
     def own_run(self) -> BatchedRun:
         return self._batched(super().own_run())

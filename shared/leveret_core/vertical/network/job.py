@@ -2,21 +2,49 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from leveret_core import limits
 from leveret_core.errors import InputError
-from leveret_core.jobs.base import Protections
+from leveret_core.jobs.base import NO_GRADIENT, Party, Protections
+from leveret_core.jobs.names import PartyName
 from leveret_core.jobs.params import BatchSize, Idle, Rounds, Seed
 from leveret_core.nn.definitions import Network, check_network, custom_modules
 from leveret_core.plain import Settings
 from leveret_core.vertical.job import VerticalJob, VerticalParams
 
 LEAST_SCORED_AT_ONCE = 64
+BINNED: Final = "binned"
+_BINNED_OUT_DIM = 2
 
 LabelMethod = Literal["decoy", "coae", "none"]
+
+
+class NetworkParty(Party):
+    bottom: Network | Literal["binned"] | None = Field(  # type: ignore[assignment]
+        None, description="This party's own network. A host's may be `binned`, which gets no gradient."
+    )
+    out_dim: int | None = Field(
+        None, ge=1, le=limits.INTERACTIVE_WIDTH, description="A binned host's values a row; by default 2."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_its_one_word(cls, given: Any) -> Any:
+        bottom = given.get("bottom") if isinstance(given, dict) else None
+        if isinstance(bottom, str) and bottom.strip().casefold() != BINNED:
+            raise ValueError("'bottom' must be a list of layers, or the word 'binned'")
+        return given
+
+    @model_validator(mode="after")
+    def _only_a_host_is_binned(self) -> Self:
+        if self.bottom == BINNED and self.role != "host":
+            raise ValueError("only a host's 'bottom' can be 'binned'. List the guest's layers")
+        if self.out_dim is not None and self.bottom != BINNED:
+            raise ValueError("'out_dim' goes with 'bottom: binned'. Others have that of 'interactive'")
+        return self
 
 
 class Interactive(Settings):
@@ -83,6 +111,7 @@ class HeteroNNParams(VerticalParams):
     early_stop: Literal["diff", "none"] | None = "diff"
     tol: float = Field(1e-5, ge=0, description="Stop when two epochs' losses differ by less.")
     interactive_layer_lr: float = Field(0.1, ge=0, description="The interactive layer's rate of plain SGD.")
+    binned_layer_lr: float = Field(0.5, ge=0, description="The same for the weights of a binned host's bins.")
     seed: Seed = 100
     encrypt_param: EncryptParam = Field(default_factory=EncryptParam)
     floating_point_precision: int | None = Field(
@@ -135,6 +164,7 @@ class HeteroNNParams(VerticalParams):
 
 class HeteroNNJob(VerticalJob):
     algorithm: Literal["hetero_nn"]
+    parties: dict[PartyName, NetworkParty] = Field(max_length=limits.PARTIES)  # type: ignore[assignment]
     interactive: Interactive
     top: Network
     loss: dict[str, Any]
@@ -155,7 +185,12 @@ class HeteroNNJob(VerticalJob):
             raise ValueError(f"the guest '{self.guest}' lists 'features', so it needs a 'bottom'")
         for name in self.hosts:
             if self.parties[name].bottom is None:
-                raise ValueError(f"the host '{name}' needs a 'bottom'")
+                raise ValueError(f"the host '{name}' needs a 'bottom': a list of layers, or 'binned'")
+        if self.binned and self.params.selector_param.method:
+            raise ValueError(
+                "'selector_param' tells each host which rows have a high loss, and so gives labels away to "
+                "a binned one. Leave it out"
+            )
         return self
 
     @model_validator(mode="after")
@@ -193,12 +228,23 @@ class HeteroNNJob(VerticalJob):
         return self.params.seed
 
     def bottom(self, party: str) -> Network | None:
-        """A party's own network. A guest that brings labels only has none."""
-        unused = party == self.guest and not self.interactive.need_guest
-        return None if unused else self.parties[party].bottom
+        """A party's own network. A binned host has none, nor has a guest that brings labels only."""
+        unused, bottom = party == self.guest and not self.interactive.need_guest, self.parties[party].bottom
+        return None if unused or isinstance(bottom, str) else bottom
+
+    @property
+    def binned(self) -> dict[str, int]:
+        """The hosts that get no gradient, each with its `out_dim`."""
+        hosts = ((name, party) for name, party in self.parties.items() if party.bottom == BINNED)
+        return {name: party.out_dim or _BINNED_OUT_DIM for name, party in hosts}
+
+    @property
+    def label_method(self) -> str | None:
+        """As that of `params`, which applies only if some host gets a gradient."""
+        return NO_GRADIENT if len(self.binned) == len(self.hosts) else self.params.label_method
 
     def features(self, party: str) -> list[str] | None:
-        return [] if self.bottom(party) is None else super().features(party)
+        return [] if party == self.guest and self.bottom(party) is None else super().features(party)
 
     @property
     def scored_at_once(self) -> int:
@@ -213,17 +259,13 @@ class HeteroNNJob(VerticalJob):
         return widths[self.hosts.index(party)] if isinstance(widths, list) else widths
 
     def protections(self) -> Protections:
-        cipher, labels, asked = (
-            self.params.encrypt_param,
-            self.params.label_method,
-            self.params.label_protection,
-        )
+        cipher, labels, asked = self.params.encrypt_param, self.label_method, self.params.label_protection
         return Protections(
             encryption=cipher.method,
             key_length=cipher.key_length if cipher.method == "paillier" else None,
             labels=labels,
             epsilon=asked.epsilon if asked and labels == "decoy" else None,
-            out_dim=self.interactive.out_dim,
+            out_dim=max(self.binned.get(host, self.interactive.out_dim) for host in self.hosts),
         )
 
     def custom_modules(self, party: str) -> set[str]:

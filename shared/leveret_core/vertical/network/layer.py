@@ -5,7 +5,6 @@ Without encryption the guest holds a host's matrix `W`. With it, each of the two
 
 from __future__ import annotations
 
-import hashlib
 import math
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -18,17 +17,21 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from leveret_core import limits
-from leveret_core.crypto.shared_layer import GuestLayer, HostLayer, LayerSettings, new_share
+from leveret_core.crypto.one_key_layer import OneKeyHost
+from leveret_core.crypto.shared_layer import HostLayer, new_share
 from leveret_core.errors import InputError, LeveretError
 from leveret_core.transport.link import Link
-from leveret_core.vertical.messages import Declined, checked, out_of_step, unless_declined
+from leveret_core.vertical.messages import checked, out_of_step
 from leveret_core.vertical.network.design import Cipher
+from leveret_core.vertical.network.guest_end import ClearEnd, EncryptedEnd, OneKeyEnd
 from leveret_core.vertical.network.load import Load
 from leveret_core.vertical.network.messages import (
     EncryptedGradient,
     EncryptedOutput,
+    EncryptedStep,
     Gradient,
     HostKey,
+    MaskedChange,
     NextShare,
     Offer,
     Operands,
@@ -60,7 +63,10 @@ def check_width(host: str, width: int, out_dim: int) -> None:
 
 
 class HostEnd:
-    """Construction opens the layer with the guest. `share` is None without encryption."""
+    """Construction opens the layer with the guest. `share` is None without encryption.
+
+    A binned host trains without a `gradient`. It scores with one, which only reasons use.
+    """
 
     def __init__(
         self,
@@ -70,16 +76,17 @@ class HostEnd:
         width: int,
         share: NDArray[Any] | None,
         mbps: float | None,
+        gradient: bool = True,
     ) -> None:
-        self._link, self._guest, self._width = link, guest, width
+        self._link, self._guest, self._width, self._gradient = link, guest, width, gradient
         link.send(guest, Offer(width=width, link_mbps=mbps))
         terms = link.receive(guest, Terms)
         self.batch_rows = terms.batch_rows
         self._layer = None
         load = Load(*(getattr(terms, name) for name in Load._fields))
-        if settings := cipher.layer(width, load, terms.link_mbps):
+        if settings := cipher.layer(width, load, terms.link_mbps, gradient):
             assert share is not None
-            self._layer = HostLayer(settings, share)
+            self._layer = (HostLayer if gradient else OneKeyHost)(settings, share)
             link.send(guest, HostKey(opening=self._layer.opening()))
             self._layer.open(terms.opening or {})
 
@@ -88,23 +95,30 @@ class HostEnd:
         return self._layer.share if self._layer else None
 
     def send(self, a: Tensor, rng: np.random.Generator, train: bool) -> None:
-        values = a.detach().cpu().numpy()
+        values = self._sent = a.detach().cpu().numpy()
         if self._layer is None:
             self._link.send(self._guest, Output(values=values))
             return
-        if train:
+        if train and self._gradient:
             self._link.send(self._guest, Operands(payload=self._layer.operands(values)))
         self._link.send(self._guest, EncryptedOutput(payload=self._layer.forward(values, rng, train)))
 
     def receive(self, rows: int) -> Tensor | None:
         """The gradient of the output last sent for training, if the layer gives one."""
+        if isinstance(layer := self._layer, OneKeyHost):
+            layer.prepare()
+            step = self._link.receive(self._guest, EncryptedStep).payload
+            self._link.send(self._guest, MaskedChange(payload=layer.change(self._sent, step)))
+            layer.take_share(self._link.receive(self._guest, NextShare).payload)
+        if not self._gradient:
+            return None
         if self._layer is None:
             values = self._link.receive(self._guest, Gradient).values
             return torch.from_numpy(checked(values, np.float32, (rows, self._width), self._guest))
         self._layer.prepare()
         self._layer.take_next_share(self._link.receive(self._guest, NextShare).payload)
         gradient = self._layer.backward(self._link.receive(self._guest, EncryptedGradient).payload)
-        return None if gradient is None else torch.from_numpy(gradient).float()
+        return torch.from_numpy(gradient).float()
 
     def briefed(self) -> dict[str, Any]:
         """What the guest needs for any number of `cue`s."""
@@ -117,63 +131,6 @@ class HostEnd:
         if not isinstance(values := cue.get("values"), np.ndarray):
             raise out_of_step(self._guest)
         return checked(values, np.float64, (rows, self._width), self._guest)
-
-
-class _ClearEnd:
-    def __init__(self, link: Link, host: str, weights: NDArray[Any]) -> None:
-        self._link, self._host, self._weights = link, host, torch.tensor(weights)
-
-    @property
-    def weights(self) -> NDArray[Any]:
-        return self._weights.numpy().copy()
-
-    def receive(self, rows: int, train: bool, strict: bool) -> Tensor:
-        values = unless_declined(self._link.receive(self._host, Output, Declined)).values
-        self._a = torch.from_numpy(checked(values, np.float32, (rows, len(self._weights)), self._host))
-        return self._a @ self._weights
-
-    def send(self, d: Tensor, lr: float, rng: np.random.Generator) -> None:
-        self._link.send(self._host, Gradient(values=(d @ self._weights.T).numpy()))
-        self._weights.addmm_(self._a.T, d, alpha=-lr)
-
-    def cue(self, briefed: dict[str, Any], d: NDArray[np.float64]) -> dict[str, Any]:
-        return {"values": d @ self._weights.numpy().T}
-
-
-class _EncryptedEnd:
-    _briefed: dict[str, Any] | None = None
-
-    def __init__(
-        self, link: Link, host: str, settings: LayerSettings, share: NDArray[Any], load: Load
-    ) -> None:
-        self._link, self._host, self._layer = link, host, GuestLayer(settings, share)
-        link.send(host, Terms(link_mbps=settings.link_mbps, opening=self._layer.opening(), **load._asdict()))
-        self._layer.open(link.receive(host, HostKey).opening)
-
-    @property
-    def weights(self) -> NDArray[Any]:
-        return self._layer.share
-
-    def expect(self) -> None:
-        self._link.send(self._host, NextShare(payload=self._layer.next_share()))
-        self._layer.prepare()
-
-    def receive(self, rows: int, train: bool, strict: bool) -> Tensor:
-        if train:
-            self._layer.take_operands(self._link.receive(self._host, Operands).payload, rows)
-        payload = unless_declined(self._link.receive(self._host, EncryptedOutput, Declined)).payload
-        return torch.from_numpy(self._layer.forward(payload, rows, strict)).float()
-
-    def send(self, d: Tensor, lr: float, rng: np.random.Generator) -> None:
-        self._link.send(self._host, EncryptedGradient(payload=self._layer.backward(d.numpy(), lr, rng)))
-
-    def cue(self, briefed: dict[str, Any], d: NDArray[np.float64]) -> dict[str, Any]:
-        if briefed is not self._briefed:
-            self._layer.take_share(briefed.get("share"))
-            self._briefed = briefed
-        # The noise follows from the guest's secret share and the row, so repeats average nothing out.
-        seed = int.from_bytes(hashlib.sha256(b"reasons" + self.weights.tobytes()).digest())
-        return self._layer.gradient(d, np.random.default_rng(seed))
 
 
 def _in_threads(work: Callable[[str], Result], hosts: list[str], in_process: bool) -> list[Result]:
@@ -194,25 +151,33 @@ def _in_threads(work: Callable[[str], Result], hosts: list[str], in_process: boo
 
 
 class GuestEnds:
-    """The guest's end towards each host. Construction hears the hosts' widths, and `open` does the rest."""
+    """The guest's end towards each host. Construction hears the hosts' widths, and `open` does the rest.
 
-    def __init__(self, link: Link, hosts: Iterable[str], cipher: Cipher, mbps: float | None) -> None:
-        self._link, self._cipher, self._mbps = link, cipher, mbps
+    `binned` has the `out_dim` of each host that trains without a gradient.
+    """
+
+    def __init__(
+        self, link: Link, hosts: Iterable[str], cipher: Cipher, mbps: float | None, binned: Mapping[str, int]
+    ) -> None:
+        self._link, self._cipher, self._mbps, self._binned = link, cipher, mbps, binned
         self._offers = {host: link.receive(host, Offer) for host in hosts}
         self.widths = {host: offer.width for host, offer in self._offers.items()}
         for host, width in self.widths.items():
-            check_width(host, width, cipher.out_dim)
-        self._ends: dict[str, _ClearEnd | _EncryptedEnd] = {}
+            check_width(host, width, binned.get(host, cipher.out_dim))
+        self.trained = [host for host in self._offers if host not in binned]
+        self._ends: dict[str, ClearEnd | EncryptedEnd] = {}
         self.last_terms: dict[str, Tensor] = {}
 
     def open(self, weights: Mapping[str, NDArray[Any]], load: Load) -> None:
-        def open_one(host: str) -> _ClearEnd | _EncryptedEnd:
+        def open_one(host: str) -> ClearEnd | EncryptedEnd:
             offer = self._offers[host]
             slowest = min(filter(None, [self._mbps, offer.link_mbps]), default=None)
-            if settings := self._cipher.layer(offer.width, load, slowest):
-                return _EncryptedEnd(self._link, host, settings, weights[host], load)
+            cipher, gradient = self._cipher.narrowed(self._binned.get(host)), host in self.trained
+            if settings := cipher.layer(offer.width, load, slowest, gradient or not load.trains):
+                kind = EncryptedEnd if settings.gradient else OneKeyEnd
+                return kind(self._link, host, settings, weights[host], load)
             self._link.send(host, Terms(link_mbps=None, opening=None, **load._asdict()))
-            return _ClearEnd(self._link, host, weights[host])
+            return ClearEnd(self._link, host, weights[host], gradient)
 
         self._ends = dict(zip(self._offers, self._each(open_one), strict=True))
 
@@ -221,20 +186,22 @@ class GuestEnds:
         return {host: end.weights for host, end in self._ends.items()}
 
     def receive(self, rows: int, train: bool = False, strict: bool = True) -> Tensor:
-        """The sum of the hosts' terms, added in the job's order whoever answers first.
+        """The sum of the trained hosts' terms, added in the job's order whoever answers first.
 
+        `last_terms` has each host's, a binned one's too.
         A term too large for the encrypted layer is an error if `strict`, and otherwise NaN.
         """
-        encrypted = {host: end for host, end in self._ends.items() if isinstance(end, _EncryptedEnd)}
+        encrypted = {host: end for host, end in self._ends.items() if isinstance(end, EncryptedEnd)}
         if train and encrypted:  # What needs nothing of a host is done for all, before any is waited for.
             self._each(lambda host: encrypted[host].expect())
         terms = self._each(lambda host: self._ends[host].receive(rows, train, strict))
         self.last_terms = dict(zip(self._offers, terms, strict=True))
+        terms = [self.last_terms[host] for host in self.trained]
         return sum(terms[1:], terms[0]) if terms else torch.zeros(rows, self._cipher.out_dim)
 
-    def send(self, d: Tensor, lr: float, rngs: Mapping[str, np.random.Generator]) -> None:
-        """Give each host its gradient, and take a step of SGD on its matrix."""
-        self._each(lambda host: self._ends[host].send(d, lr, rngs[host]))
+    def send(self, d: Mapping[str, Tensor], lr: float, rngs: Mapping[str, np.random.Generator]) -> None:
+        """Take a step of SGD on the matrix of each host in `d`, and give a trained one its gradient."""
+        self._each(lambda host: self._ends[host].send(d[host], lr, rngs[host]), d)
 
     def cue(self, host: str, briefed: dict[str, Any], d: NDArray[np.float64]) -> dict[str, Any]:
         """A host's gradient, with no step. `briefed` is what its end's method of that name gave."""
@@ -243,12 +210,12 @@ class GuestEnds:
     def tell(self, message: Message) -> None:
         self._link.send(list(self._offers), message)
 
-    def _each(self, work: Callable[[str], Result]) -> list[Result]:
-        """Serve every host, even if one fails.
+    def _each(self, work: Callable[[str], Result], among: Iterable[str] | None = None) -> list[Result]:
+        """Serve every host, or all `among` some, even if one fails.
 
         Under encryption they are served in threads. The lattice cipher leaves the interpreter's lock free.
         """
-        hosts = list(self._offers)
+        hosts = list(self._offers if among is None else among)
         if len(hosts) == 1:
             return [work(hosts[0])]
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from leveret_core import limits
 from leveret_core.wire.messages import Message
 
 
 class Offer(Message, wire_name="Offer"):
-    """The guest learns the width of the host's bottom, and the link speed that its site states."""
+    """The guest learns the host's width, or its count of bins, and the link speed that its site states."""
 
     width: int = Field(ge=1, le=limits.LAYER_OUTPUT_VALUES)
     link_mbps: PositiveFloat | None
@@ -67,6 +67,38 @@ class NextShare(Message, wire_name="NextShare"):
 
 class EncryptedGradient(Message, wire_name="EncryptedGradient"):
     """The host learns what `Gradient` tells it, and a uniformly masked change to its share of `W`."""
+
+    payload: dict[str, Any]
+
+
+class EncryptedStep(Message, wire_name="EncryptedStep"):
+    """A binned host learns nothing: `lr·d` is under the guest's key."""
+
+    payload: dict[str, Any]
+
+
+class MaskedChange(Message, wire_name="MaskedChange"):
+    """The guest learns a uniformly masked change to its share of a binned host's `W`."""
+
+    payload: dict[str, Any]
+
+
+class Exposure(Message, wire_name="NetworkExposure"):
+    """The guest learns a trained host's mean R², to two places, or how many inputs a binned one audits."""
+
+    r2: float | None = Field(None, ge=0, le=1)
+    columns: NonNegativeInt = 0
+
+
+class Audit(Message, wire_name="NetworkAudit"):
+    """A binned host learns nothing: `groups` follows from the passes made, and the rest is encrypted."""
+
+    payload: dict[str, Any]
+    groups: list[Annotated[int, Field(ge=1, le=limits.INTERACTIVE_WIDTH)]] = Field([], max_length=3)
+
+
+class AuditReply(Message, wire_name="NetworkAuditReply"):
+    """The guest learns uniform shares, and then the R² of up to three attacks, to about three places."""
 
     payload: dict[str, Any]
 

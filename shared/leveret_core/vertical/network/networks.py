@@ -19,6 +19,7 @@ from leveret_core.nn.initializers import initialize, read_rules
 from leveret_core.nn.interactive import InteractiveLayer
 from leveret_core.nn.losses import probabilities
 from leveret_core.nn.optimizers import optimizer_for_groups
+from leveret_core.vertical.network.bins import drawn_weights
 from leveret_core.vertical.network.confusion import Confusion
 from leveret_core.vertical.network.design import GuestDesign
 from leveret_core.vertical.network.job import Interactive
@@ -44,7 +45,8 @@ class GuestNetwork(nn.Module):
     """All of the model but the hosts' bottoms and their matrices in the interactive layer.
 
     Its parts are built in FATE's order, so that a seed gives the same weights. `host_weights` holds what was
-    drawn for those matrices, `width` by `out_dim`.
+    drawn for those matrices, `width` by `out_dim`. A binned host's is narrow, and one of `lifts` maps its
+    term up to the interactive layer's width.
     """
 
     def __init__(self, design: GuestDesign, allowed: Sequence[str], sample: Tensor | None = None) -> None:
@@ -60,6 +62,19 @@ class GuestNetwork(nn.Module):
             linear.register_parameter("weight", None)
         self._host_biases = list(self.interactive.host_model.parameters())
         self.confusion = Confusion(design.class_count) if design.confused and design.class_count else None
+        out_dim = design.interactive.out_dim
+        self.lifts = nn.ModuleList(nn.Linear(narrow, out_dim, False) for narrow in design.binned.values())
+        for host, narrow in design.binned.items():
+            self.host_weights[host] = drawn_weights(design.host_widths[host], narrow)
+
+    def lift(self, host: str) -> Tensor:
+        """`out_dim` by a binned host's own."""
+        return self.lifts[list(self.design.binned).index(host)].get_parameter("weight")
+
+    def lifted(self, terms: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Those of the binned hosts among `terms`, at the interactive layer's width."""
+        lifts = {host: self.lift(host) for host in self.design.binned if host in terms}
+        return {host: terms[host].to(lift.device) @ lift.T for host, lift in lifts.items()}
 
     def own_term(self, rows: Tensor) -> Tensor:
         """What the guest adds to the hosts' terms before the activation."""

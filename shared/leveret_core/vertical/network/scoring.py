@@ -23,6 +23,7 @@ from leveret_core.site.file import Compute
 from leveret_core.site.policy import Policy
 from leveret_core.transport.link import Link
 from leveret_core.vertical.messages import Declined, out_of_step
+from leveret_core.vertical.network.bins import Bins
 from leveret_core.vertical.network.design import GuestDesign, HostDesign
 from leveret_core.vertical.network.effects import GuestEffects, HostEffects
 from leveret_core.vertical.network.guest_learner import LAYER
@@ -41,6 +42,7 @@ from leveret_core.vertical.network.networks import (
 from leveret_core.vertical.scorers import Effects, GuestScorer, HostScorer
 
 _TRIED_AT_ONCE = 256
+_LEAST_SLOPE = 1e-20
 
 
 class NetworkGuestScorer(GuestScorer):
@@ -56,7 +58,7 @@ class NetworkGuestScorer(GuestScorer):
 
     def open(self, link: Link, batch_rows: int) -> None:
         widths, self._batch_rows = self._design.host_widths, batch_rows
-        self._ends = GuestEnds(link, widths, self._design.cipher, self._mbps)
+        self._ends = GuestEnds(link, widths, self._design.cipher, self._mbps, self._design.binned)
         for host, width in widths.items():
             if self._ends.widths[host] != width:
                 raise out_of_step(host)
@@ -71,10 +73,11 @@ class NetworkGuestScorer(GuestScorer):
         for theirs in _batches(int(asked.max(initial=-1)) + 1, self._batch_rows):
             own = np.flatnonzero((asked >= theirs[0]) & (asked <= theirs[-1]))
             try:
-                terms = self._ends.receive(len(theirs), strict=False)[asked[own] - theirs[0]].to(self._device)
-                for host, term in self._ends.last_terms.items():
-                    self._terms[host][own] = term[asked[own] - theirs[0]]
-                answers[own] = self._answers(inputs[own], terms)
+                terms, at = self._ends.receive(len(theirs), strict=False), asked[own] - theirs[0]
+                lifted = self._network.lifted(self._ends.last_terms)
+                for host, term in (self._ends.last_terms | lifted).items():
+                    self._terms[host][own] = term.cpu()[at]
+                answers[own] = self._answers(inputs[own], sum(lifted.values(), terms.to(self._device))[at])
             except (ProtocolError, UnreachableError):
                 raise
             except LeveretError as error:
@@ -95,8 +98,22 @@ class NetworkGuestScorer(GuestScorer):
         self._briefed[host] = reply
 
     def cue(self, host: str, effects: Effects) -> dict[str, Any]:
+        return self._ends.cue(
+            host, self._briefed[host], self._slopes(host, effects) / self.unit(host, effects)
+        )
+
+    def unit(self, host: str, effects: Effects) -> Floats | float:
+        """A binned host gets only the gradient's direction. Its length would show more of the guest's row."""
+        if host not in self._design.binned:
+            return 1.0
+        lengths = np.linalg.norm(self._slopes(host, effects), axis=1, keepdims=True)
+        return np.where(lengths > _LEAST_SLOPE, lengths, 1.0)
+
+    def _slopes(self, host: str, effects: Effects) -> Floats:
         assert effects.slopes is not None
-        return self._ends.cue(host, self._briefed[host], effects.slopes)
+        if host not in self._design.binned:
+            return effects.slopes
+        return np.asarray(effects.slopes @ self._network.lift(host).detach().cpu().numpy())
 
     def like(self, part: Bundle) -> GuestScorer:
         return NetworkGuestScorer(part, *self._settings)
@@ -122,10 +139,15 @@ class NetworkHostScorer(HostScorer):
         self._share = part.tensors.get(SHARE)
         self._guest, self._device = self._design.guest, device_named(compute.device)
         self._noise_seed = 0 if self._share is None else int.from_bytes(part.tensors[NOISE_KEY].tobytes())
-        self._bottom = Bottom(self._design.bottom, policy.custom_modules)
-        load_weights(self._bottom, part.tensors)
+        self._bottom: Bottom | Bins
+        if isinstance(self._design.bottom, str):
+            self._bottom = Bins(part.tensors)
+            self._effects = self._bottom.effects
+        else:
+            self._bottom = Bottom(self._design.bottom, policy.custom_modules)
+            load_weights(self._bottom, part.tensors)
+            self._effects = HostEffects(part, self._bottom, self._device).of
         self._bottom.to(self._device).eval()
-        self._effects = HostEffects(part, self._bottom, self._device)
 
     @torch.no_grad()
     def failing(self, inputs: Rows) -> NDArray[np.bool_]:
@@ -167,7 +189,7 @@ class NetworkHostScorer(HostScorer):
     ) -> Floats:
         slopes = self._end.slopes(cue, len(at))
         with blamed_on("The host's bottom", "it fails on these rows", private=True):
-            return self._effects.of(inputs[at], slopes)
+            return self._effects(inputs[at], slopes)
 
 
 def _batches(rows: int, batch_rows: int) -> Iterator[NDArray[np.int64]]:

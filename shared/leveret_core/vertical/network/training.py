@@ -18,6 +18,7 @@ from leveret_core.vertical.network.inputs import BatchedRun, batch_rows
 from leveret_core.vertical.network.job import HeteroNNJob
 from leveret_core.vertical.network.label_audit import leak_warning
 from leveret_core.vertical.network.loop import Learner, Loop, Place, batch_starts
+from leveret_core.vertical.network.views import Views
 from leveret_core.vertical.pace import Pacer, wait_for_guest, work_alone
 from leveret_core.vertical.reference import with_reference
 from leveret_core.vertical.rows import Aligned, report_fold, run_sizes
@@ -55,19 +56,20 @@ class Training:
         self._ctx, self._job = ctx, job
         self._party, self._aligned = prepare(ctx, job)
         self._steps = ctx.progress.steps
+        rows, saved = len(self._aligned["train"]), (ctx.resumed or {}).get("views", {})
+        self._views = {host: Views(rows, saved.get(host)) for host in self._party.watched}
 
     def run(self) -> Bundle:
         ctx, party, saved = self._ctx, self._party, self._ctx.resumed or {}
         numbers = list(run_sizes(self._job, self._aligned))
         whole = agreed_run(ctx, party, self._aligned, 0)
-        if isinstance(party, Guest):
+        if isinstance(party, Guest) and party.shown_labels:
             ctx.releases.spend(party.shown_labels)
         for number in numbers[numbers.index(saved.get("run", numbers[0])) :]:
             run = agreed_run(ctx, party, self._aligned, number) if number else whole
             loop, state = self._fit(run, saved if saved.get("run") == number else {})
         (tensors, epochs), own = loop.model(), None
-        if isinstance(party, Host):
-            party.audit(whole, tensors)
+        party.audit(whole, tensors, self._views)
         params = self._job.params
         for kind in fits_left(params.baseline, params.fallback, saved.get("stage")):
             own = self._train_alone(kind, whole, state, saved)
@@ -80,7 +82,7 @@ class Training:
     def _fit(self, run: BatchedRun, saved: dict[str, Any]) -> tuple[Loop, State]:
         ctx, params, first = self._ctx, self._job.params, self._party.first_epoch
         ctx.report(phase=f"fold {run.number} of {params.cv_param.n_splits}" if run.number else "training")
-        learner: Learner = self._party.learner(run, saved.get("learner"))
+        learner: Learner = self._party.learner(run, saved.get("learner"), self._views)
         loop = Loop(params, run, learner, first, Place(**saved.get("place", {"epoch": first})))
 
         def state() -> dict[str, Any]:
@@ -89,6 +91,7 @@ class Training:
                 "run": run.number,
                 "place": vars(loop.place),
                 "learner": learner.state(),
+                "views": {host: views.state for host, views in self._views.items()},
             }
 
         def moment() -> str:

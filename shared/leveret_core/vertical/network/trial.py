@@ -72,7 +72,7 @@ def _trial_run(party: Guest | Host, run: BatchedRun, rows: NDArray[np.int64], re
     blank = Dataset("trial", [f"trial row {row}" for row in rows.tolist()], labels)
     inputs: dict[str, Rows] = {"train": _Blank(run.inputs["train"])}
     load = run.load._replace(batch_rows=len(rows), steps=max(run.load.steps, 1 + 2 * repeats))
-    return BatchedRun(_TRIAL, {"train": blank}, run.preprocessor, inputs, load)
+    return BatchedRun(_TRIAL, {"train": blank}, run.preprocessor, inputs, load, bins=run.bins)
 
 
 def _planned_rows(job: HeteroNNJob, aligned: Aligned, first_epoch: int) -> tuple[float, float]:
