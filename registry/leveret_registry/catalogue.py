@@ -11,6 +11,7 @@ from leveret_core.algorithms import algorithm_named, is_sealed
 from leveret_core.errors import suggestion
 from leveret_core.jobs.conversions import default_format
 from leveret_core.jobs.manifest import Privacy
+from leveret_core.jobs.statement import Terms, statement_of
 from leveret_registry import changes, conversions
 from leveret_registry.jobs import visible
 from leveret_registry.paging import Page, is_number
@@ -76,10 +77,11 @@ def list_versions(connection: sa.Connection, name: str, principal: str, page: Pa
 
 def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, Any]:
     """All that is known of a version."""
-    job = connection.execute(sa.select(jobs.c.facts, jobs.c.summary).filter_by(id=row.job)).one()
-    facts, summary = json.loads(job.facts), json.loads(job.summary)
+    summary = json.loads(connection.execute(sa.select(jobs.c.summary).filter_by(id=row.job)).scalar_one())
+    facts = json.loads(row.facts)
     brief = _brief(row, _aliases(connection, row.name, principal))
     algorithm = algorithm_named(row.algorithm)
+    statement = statement_of(algorithm, _terms(row))
     stored = sa.select(parts.c.party, parts.c.sha256, blobs.c.size).join(blobs).where(parts.c.job == row.job)
     children = (
         sa.select(jobs.c.model)
@@ -95,7 +97,8 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
         "formats": conversions.possible(conversions.announced(connection), row.algorithm),
         "default_format": default_format(row.algorithm),
         "sealed": algorithm.sealed,
-        "learned": algorithm.learned(Privacy.model_validate(brief["privacy"]), facts["parties"]),
+        "learned": statement.by_role(),
+        "statement": statement.model_dump(),
         "lineage": {
             "job": row.job,
             "submitter": facts["submitter"],
@@ -110,7 +113,7 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
 
 def _versions(name: str, principal: str) -> Any:
     return (
-        sa.select(versions, models.c.owner, jobs.c.card, jobs.c.parent)
+        sa.select(versions, models.c.owner, jobs.c.card, jobs.c.parent, jobs.c.facts)
         .select_from(versions.join(models).join(jobs))
         .where(versions.c.name == name, visible(versions.c.job, principal))
     )
@@ -137,4 +140,9 @@ def _brief(row: Any, named: dict[str, int]) -> dict[str, Any]:
         "tags": row.tags,
         "aliases": [alias for alias, number in named.items() if number == row.number],
         **{key: card[key] for key in ("task", "rows", "metrics", "privacy", "warnings")},
+        "verdicts": [one.model_dump() for one in algorithm_named(row.algorithm).verdicts(_terms(row))],
     }
+
+
+def _terms(row: Any) -> Terms:
+    return Terms(Privacy.model_validate(json.loads(row.card)["privacy"]), json.loads(row.facts)["parties"])

@@ -10,7 +10,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from leveret_core.errors import InputError, suggestion
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from leveret_core.jobs.base import Job, Role
     from leveret_core.jobs.manifest import Privacy
     from leveret_core.jobs.profile import Profile
+    from leveret_core.jobs.statement import Disclosure, Terms, Verdict
     from leveret_core.models.base import Predictor
     from leveret_core.models.bundle import Bundle
     from leveret_core.models.explanation import Explanation, Opened
@@ -56,6 +57,9 @@ class Algorithm(ABC):
     """Whether it trains on amounts that are kept within some standard deviations of their mean."""
     exports: Sequence[str] = ()
     """The converter's formats that can hold its models, the default first."""
+    shared_disclosures: Sequence[Disclosure]
+    own_disclosures: Sequence[Disclosure]
+    """What its family's jobs let each role learn, and what its own add."""
 
     @abstractmethod
     def train(self, ctx: Context) -> Bundle | None:
@@ -82,8 +86,12 @@ class Algorithm(ABC):
         """Coefficients or importance by raw column, from the stored parts alone: no rows, and no peer."""
 
     @abstractmethod
-    def learned(self, privacy: Privacy, parties: Mapping[str, Role]) -> dict[Role, str]:
-        """The privacy statement: what each role learned from a job with these protections."""
+    def verdicts(self, terms: Terms) -> list[Verdict]:
+        """How well each thing was protected."""
+
+    def leaks(self, privacy: Privacy) -> list[Verdict]:
+        """Those of the verdicts that follow a job's own audit."""
+        return []
 
 
 def algorithm_named(name: str) -> Algorithm:

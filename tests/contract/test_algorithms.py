@@ -19,6 +19,7 @@ from leveret_core.data.source import Source
 from leveret_core.errors import InputError, LeveretError
 from leveret_core.jobs.manifest import ModelCard
 from leveret_core.jobs.parse import parse_job
+from leveret_core.jobs.statement import Terms, statement_of
 from leveret_core.models.bundle import Bundle
 from leveret_core.models.explanation import Opened
 from leveret_core.models.predictor import load_predictor
@@ -154,7 +155,7 @@ def test_only_a_whole_model_is_stored_in_clear(trained):
             raw = own.keys.unseal(raw)
         assert raw == own.bundle.to_bytes()
     roles = parse_job(trained.job).roles
-    statement = trained.algorithm.learned(card.privacy, roles)
+    statement = statement_of(trained.algorithm, Terms(card.privacy, roles)).by_role()
     assert set(statement) == set(trained.algorithm.roles) == set(roles.values()) and all(statement.values())
 
 

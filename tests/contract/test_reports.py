@@ -22,12 +22,13 @@ def test_it_is_reported_on_compared_and_watched(name, tmp_path):
     )
     with Embedded(tmp_path / "home", data) as space:
         summary = require_success(space.run(job))
-        learned = space.registry.version(summary["model"])["learned"]
+        statement = space.registry.version(summary["model"])["statement"]
     model = load_model(summary["model"], home=tmp_path / "home", data=data)
     page = html.unescape(model.report(tmp_path / "report.html").read_text())
     headline = summary["metrics"]["validate"]["auc" if job.classifies else "rmse"]
     assert f"<strong>{headline:.4f}" in page and page.count("<svg") >= 3
-    assert all(statement in page for statement in learned.values())
+    assert all(fact in page for group in statement["learned"] for fact in group["facts"])
+    assert all(verdict["reason"] in page for verdict in statement["verdicts"])
     assert ("better than the guest alone" in page) == job.vertical
 
     vertical = algorithm_named(name).vertical

@@ -53,7 +53,7 @@ def event(job, serial=1, state="running", progress=None, error=None, **facts):
 
 
 def card(algorithm=HORIZONTAL, **fields):
-    parts = ["bank", "bureau"] if algorithm == VERTICAL else ["bank"]
+    parts = ["bank", "bureau"] if algorithm.startswith("hetero") else ["bank"]
     usual = {"task": "binary", "parts": parts, "privacy": Privacy(encryption="masks")}
     return ModelCard(algorithm=algorithm, **usual | fields)
 

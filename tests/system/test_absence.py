@@ -60,7 +60,7 @@ def test_five_clients_finish_after_one_is_killed_and_it_cleans_up_when_it_return
     version = answer("models", "show", model, *site)
     assert version["lineage"]["participation"] == models.whole(bank, model).manifest.participation
     assert "lacks the rows of outsider in rounds" in " ".join(version["warnings"])
-    assert "set aside" in version["learned"]["host"]
+    assert "set aside some rows" in version["learned"]["host"]
     command("models", "report", model, "--out", tmp_path / "report.html", *site)
     for text in (command("models", "show", model, *site).stdout, (tmp_path / "report.html").read_text()):
         assert f"1 to {summary['participation'][0]['last_round']}" in text

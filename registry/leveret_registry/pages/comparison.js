@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { lossChart, lossCurve } from "./job.js";
-import { cipher, featureProtection, labelProtection } from "./privacy.js";
+import { verdictBadge } from "./privacy.js";
 import { bestOf, metricNames } from "./scores.js";
 import { standingsOf } from "./standings.js";
 import * as ui from "./widgets.js";
@@ -26,15 +26,13 @@ export const comparison = {
       const columns = versions.map((each) => [ui.versionLink(each.model, `Version ${each.version}`), ([, cell]) => cell(each), "value"]);
       return ui.panel(title, ui.table(`${title}, by version`, rows, [[first, ([label]) => label, "words"], ...columns], { empty }));
     };
+    const topics = [...new Set(versions.flatMap((each) => each.verdicts.map((one) => one.topic)))];
     const overview = [
       ["Aliases", (each) => each.aliases.map((alias) => `@${alias}`).join(", ") || NONE],
       ["Rows", (each) => count(each.rows)],
       ["Training time", (each) => duration(each.run.train_seconds)],
       ["Traffic", (each) => bytes(each.run.bytes_sent)],
-      ["Protection", (each) => cipher(each.privacy)],
-      ["Label protection", (each) => labelProtection(each.privacy) ?? NONE],
-      ["Feature protection", (each) => featureProtection(each.privacy) ?? NONE],
-      ["Leak AUC", (each) => score(each.privacy.leak_auc)],
+      ...topics.map((topic) => [topic, (each) => verdictBadge(each.verdicts.find((one) => one.topic === topic))]),
     ];
     const [first, ...rest] = versions.map((each) => standings.setOf(each.version));
     const alike = first && rest.every((set) => set === first);

@@ -4,7 +4,7 @@ import { owns, removeAlias, rollBack, setAlias, whyNot } from "./actions.js";
 import { get } from "./api.js";
 import { MOST_COMPARED } from "./comparison.js";
 import { h, route } from "./dom.js";
-import { cipher } from "./privacy.js";
+import { weakest } from "./privacy.js";
 import { recordPanel } from "./record.js";
 import { scoreCell, validationCell } from "./scores.js";
 import { standingsOf } from "./standings.js";
@@ -83,7 +83,7 @@ function versionPanel(model, versions, standings, view) {
     ["Validation", (each) => [validationCell(each.metrics), standings.mark(each.version)], "number"],
     ["Training", (each) => scoreCell(each.metrics.train), "number"],
     ["Rows", (each) => count(each.rows), "number"],
-    ["Protection", (each) => cipher(each.privacy)],
+    ["Weakest protection", weakest],
     ["Registered", (each) => ui.when(each.created_at)],
     ["Aliases and tags", (each) => ui.chips(each.aliases.map(ui.aliasChip), ui.tagChips(each.tags)), "words wide"],
   ];

@@ -46,6 +46,13 @@ def say_participation(periods: list[dict[str, Any]] | None) -> None:
         )
 
 
+def say_verdicts(verdicts: list[dict[str, str]]) -> None:
+    if verdicts:
+        say("")
+    for one in verdicts:
+        say(f"{one['topic']}: {one['headline']}. {one['reason']}")
+
+
 def say_privacy(found: Mapping[str, Any] | None) -> None:
     """What a job with differential privacy has spent, and what that does not cover."""
     if found:
@@ -74,8 +81,6 @@ def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
             "training": trained or None,
             "traffic": size(summary["bytes_sent"]) if summary["bytes_sent"] else None,
             "attempts": summary["attempts"] if summary["attempts"] > 1 else None,
-            "leak AUC": summary["leak_auc"]
-            and f"{summary['leak_auc']:.2f} (0.5: none; 1: hosts can read labels)",
             **_about_hosts_cells(summary),
         }
     )
@@ -87,6 +92,7 @@ def say_job(summary: Mapping[str, Any], bins: bool = False) -> None:
     )
     if summary.get("weighted"):
         say("Rows count by their weight.")
+    say_verdicts(summary.get("verdicts", []))
     say_privacy(summary.get("differential_privacy"))
     if summary["kind"] == "profile":
         say_profile(summary, bins)
@@ -131,15 +137,13 @@ def conclude(summary: Mapping[str, Any], as_json: bool, bins: bool = False) -> N
 
 
 def _about_hosts_cells(summary: Mapping[str, Any]) -> dict[str, object]:
-    leaks = ", ".join(f"{host} {r2:.2f}" for host, r2 in summary.get("feature_leak_r2", {}).items())
-    if "decoy_rate" not in summary:
-        return {"feature leak": leaks and f"{leaks} (R2; 0: none; 1: a score gives a host's column away)"}
-    rate, fitted = summary["decoy_rate"], summary.get("calibration")
+    rate, fitted = summary.get("decoy_rate"), summary.get("calibration")
+    leaks = summary.get("feature_leak_r2", {})
     return {
         "decoys": f"{rate:.0%} of each host's cells; training metrics are those of these cells"
         if rate
-        else "none, so the guest could work out each host's binned table",
-        "feature leak": f"{leaks} (R2; 0: none; 1: the guest can read the host's bins)",
+        else None,
+        "feature leak": ", ".join(f"{host} {r2:.2f}" for host, r2 in leaks.items() if len(leaks) > 1),
         "calibration": fitted
         and f"margins stretched by {fitted['slope']:.2f}, as fitted on {fitted['rows']:,} rows' true cells",
     }

@@ -66,6 +66,7 @@ def uploads(outcome: Outcome, ctx: Context, site: Site) -> dict[str, Any]:
             epsilon=progress.details.get("epsilon"),
             leak_auc=progress.leak_auc,
             decoy_rate=asked.decoy_rate,
+            binned_hosts=progress.details.get("binned_hosts"),
             min_clients=job.quorum.min_clients if job.quorum else None,
             differential_privacy=bundle.manifest.differential_privacy,
             feature_leak_r2=max(progress.details.get("feature_leak_r2", {}).values(), default=None),

@@ -16,10 +16,11 @@ from leveret.report.evaluation import FEWEST_ROWS, evaluation, training
 from leveret.report.material import Material
 from leveret_core.algorithms import algorithm_named
 from leveret_core.data.preprocess import Preprocessor
+from leveret_core.jobs.manifest import Privacy
 from leveret_core.jobs.private import Spent
+from leveret_core.jobs.statement import Terms, statement_of
 
 _HEADLINE = {"binary": ("auc", "gini", "ks"), "multi": ("auc", "accuracy"), "regression": ("rmse", "r2")}
-_CIPHERS = {"lattice": "Lattice", "paillier": "Paillier", "masks": "Secure aggregation", "none": "None"}
 
 
 def heading(material: Material) -> dict[str, Any]:
@@ -133,19 +134,10 @@ def _data(material: Material) -> Iterator[Block]:
 
 
 def _privacy(material: Material) -> Iterator[Block]:
-    found, privacy = material.version, material.version["privacy"]
-    bits, rate = privacy["key_length"], privacy.get("decoy_rate")
-    epsilon = f", ε = {privacy['epsilon']:.3g}" if privacy["epsilon"] else ""
-    leak, r2 = privacy["leak_auc"], privacy.get("feature_leak_r2")
-    yield Facts(
-        [
-            ("Encryption", _CIPHERS[privacy["encryption"]] + f", {bits} bits" * bool(bits)),
-            ("Label protection", privacy["label_protection"] and f"{privacy['label_protection']}{epsilon}"),
-            ("Decoy cells", None if rate is None else f"{rate:.0%} of each host's"),
-            ("Leak AUC", leak and f"{leak:.2f}. From what a host saw, 0.5 is chance and 1 is every label"),
-            ("Feature leak", r2 and f"R² {r2:.2f}. From what the guest saw, 1 is a host's column exactly"),
-        ]
-    )
+    privacy = material.version["privacy"]
+    terms = Terms(Privacy.model_validate(privacy), material.version["parties"])
+    statement = statement_of(algorithm_named(material.job.algorithm), terms)
+    yield Facts([(one.topic, f"{one.headline}. {one.reason}") for one in statement.verdicts])
     if privacy.get("differential_privacy"):
         spent = Spent.model_validate(privacy["differential_privacy"])
         yield Heading("Differential privacy")
@@ -155,11 +147,10 @@ def _privacy(material: Material) -> Iterator[Block]:
             "in this report, nor:"
         )
         yield Bullets(spent.outside)
-    for role, statement in found["learned"].items():
-        if holders := [party for party, own in found["parties"].items() if own == role]:
-            yield Heading(f"{', '.join(holders)} ({role})")
-            yield statement
-    yield "This assumes that the parties follow the protocol, and do not pool what they know."
+    for group in statement.learned:
+        yield Heading(group.title)
+        yield Bullets(group.facts)
+    yield statement.trust
 
 
 def _settings(material: Material) -> Iterator[Block]:

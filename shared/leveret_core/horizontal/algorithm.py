@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import importlib
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from leveret_core.algorithms import Algorithm
-from leveret_core.jobs.base import Role
-from leveret_core.jobs.manifest import Privacy
+from leveret_core.horizontal import statement
+from leveret_core.jobs.statement import Terms, Verdict
 
 if TYPE_CHECKING:
     from leveret_core.horizontal.client import Recipe
@@ -22,6 +21,7 @@ class HorizontalAlgorithm(Algorithm):
     roles = ("guest", "host", "arbiter")
     vertical = False
     sealed = False
+    shared_disclosures = statement.DISCLOSURES
     private_model: str
     """The module whose `BUILD` makes its model for DP-SGD, if its jobs can have `differential_privacy`."""
 
@@ -58,22 +58,5 @@ class HorizontalAlgorithm(Algorithm):
 
         return profile(ctx)
 
-    def learned(self, privacy: Privacy, parties: Mapping[str, Role]) -> dict[Role, str]:
-        client = "The model, and the sums over all parties from which it was made."
-        if (privacy.min_clients or sum(role != "arbiter" for role in parties.values())) == 2:
-            client += " With two parties, each can subtract its own share and see the other's."
-        if spent := privacy.differential_privacy:
-            client += (
-                " Each party added its own noise, so they have differential privacy for any one row, "
-                f"at epsilon {spent.epsilon:g} and delta {spent.delta:g}, even against all others together."
-            )
-        elif privacy.min_clients:
-            client += (
-                " If a party missed some rounds, sums with and without it give an estimate of its own, such "
-                "as its number of rows, their averages and its update. The estimate is not exact, because "
-                "the others then set aside some of their rows in secret."
-            )
-        arbiter = (
-            "Sums over all parties, and so the model. Each party's own values reached it only under masks."
-        )
-        return {"guest": client, "host": client, "arbiter": arbiter}
+    def verdicts(self, terms: Terms) -> list[Verdict]:
+        return statement.verdicts(terms)

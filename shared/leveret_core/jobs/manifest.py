@@ -54,7 +54,8 @@ class Privacy(Record):
     leak_auc: float | None = None
     decoy_rate: float | None = Field(None, exclude_if=lambda given: given is None)
     feature_leak_r2: float | None = Field(None, exclude_if=lambda given: given is None)
-    """That of the host whose decoys hide the least."""
+    """That of the most exposed host."""
+    binned_hosts: list[str] | None = Field(None, exclude_if=lambda given: given is None)
     min_clients: int | None = Field(None, exclude_if=lambda given: given is None)
     differential_privacy: Spent | None = Field(None, exclude_if=lambda given: given is None)
 

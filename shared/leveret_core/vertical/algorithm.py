@@ -6,6 +6,8 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 from leveret_core.algorithms import Algorithm
+from leveret_core.jobs.statement import Terms, Verdict
+from leveret_core.vertical import statement, verdicts
 
 if TYPE_CHECKING:
     from leveret_core.jobs.profile import Profile
@@ -19,10 +21,10 @@ if TYPE_CHECKING:
 class VerticalAlgorithm(Algorithm):
     roles = ("guest", "host")
     vertical = True
-    guest_learns_by_reasons = (
-        "With reasons, it also learns which three of a host's columns raised a row's score most, and how "
-        "they rank among its own."
-    )
+    shared_disclosures = statement.DISCLOSURES
+
+    def verdicts(self, terms: Terms) -> list[Verdict]:
+        return [verdicts.cipher(terms.privacy), *self.leaks(terms.privacy)]
 
     @abstractmethod
     def guest_scorer(self, part: Bundle, policy: Policy, compute: Compute) -> GuestScorer: ...

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from leveret_core.jobs.events import Failure
 from leveret_core.jobs.manifest import Privacy
-from tests.registry.bench import FORMATS, VERTICAL
+from tests.registry.bench import FORMATS
 from tests.registry.pages.browsing import DESK, PHONE, button, check_access, go, panel, visit
 
 MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>'
@@ -45,48 +45,6 @@ def test_files_are_named_by_version_and_a_missing_converter_locks_nothing(page, 
     assert found == {"file-2.sklearn.joblib": b"owt", "file-2.sklearn.manifest.json": b"{}"}
     button(files, "TensorFlow").click()
     expect(files).to_contain_text("This layer has no twin.")
-
-
-def test_the_privacy_card_tells_a_protected_model_from_a_bare_one(page, bench):
-    protected = Privacy(encryption="lattice", label_protection="decoy", epsilon=1, leak_auc=0.73)
-    bench.train("safe", VERTICAL, about={"privacy": protected})
-    bench.train("bare", VERTICAL, about={"privacy": Privacy(encryption="none", label_protection="none")})
-    visit(page, bench, "models/credit/1", "operator")
-    expect(panel(page, "Privacy").locator(".good")).to_have_text(
-        ["Lattice encryption", "Decoy labels, ε = 1"]
-    )
-    expect(panel(page, "Privacy")).to_contain_text("Leak AUC0.7300")
-    expect(panel(page, "Privacy").locator("h3")).to_have_text(
-        ["What bank (guest) learned", "What bureau (host) learned"]
-    )
-    expect(panel(page, "Download")).to_contain_text("operator holds none")
-    expect(panel(page, "Download").get_by_role("button")).to_have_count(0)
-    visit(page, bench, "models/credit/latest", "bureau")
-    expect(panel(page, "Privacy").locator(".bad")).to_have_text(["Not encrypted", "None"])
-    expect(panel(page, "Privacy")).to_contain_text("can give the row's label away")
-    with page.expect_download() as saving:
-        page.get_by_role("button", name="Your sealed part").click()
-    assert saving.value.path().read_bytes() == b"bureau's part of bare"
-
-
-def test_decoy_cells_are_explained_on_the_job_and_on_its_model(page, bench):
-    privacy = Privacy(encryption="lattice", decoy_rate=0.25, feature_leak_r2=0.61)
-    details = {
-        "decoy_rate": 0.25,
-        "feature_leak_r2": {"bureau": 0.61},
-        "calibration": {"slope": 1.2, "rows": 6000},
-    }
-    bench.train("decoys", VERTICAL, name="decoys", about={"privacy": privacy})
-    bench.report("bank", "decoys", 3, "succeeded", {"details": details}, algorithm=VERTICAL)
-    visit(page, bench, "jobs/decoys")
-    for words in (
-        "25% decoy cells",
-        "bureau: 0.6100",
-        "by 1.2000, as fitted on the true cells of 6,000 rows",
-    ):
-        expect(panel(page, "Hosts' cells")).to_contain_text(words)
-    page.get_by_role("link", name="Model decoys/1").click()
-    expect(panel(page, "Privacy")).to_contain_text("25% decoy cellsFeature leak0.6100")
 
 
 def test_what_users_wrote_stays_text_and_fits_however_long(page, bench):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from leveret_core.horizontal.algorithm import HorizontalAlgorithm
 from leveret_core.horizontal.logistic.job import LogisticJob
+from leveret_core.horizontal.statement import EXACT
+from leveret_core.jobs.statement import Disclosure
 
 if TYPE_CHECKING:
     from leveret_core.horizontal.client import Recipe
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 
 class HomoLR(HorizontalAlgorithm):
     title = "Horizontal logistic regression"
+    own_disclosures = (
+        Disclosure(
+            "client",
+            "The pooled gradient and Hessian of each iteration and of the model, or the averaged weights.",
+            EXACT,
+        ),
+    )
     job = LogisticJob
     exports = ("sklearn", "pytorch", "onnx")
     private_model = "leveret_core.horizontal.private.linear"

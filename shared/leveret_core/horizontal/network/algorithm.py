@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from leveret_core.horizontal.algorithm import HorizontalAlgorithm
 from leveret_core.horizontal.network.job import NetworkJob
+from leveret_core.horizontal.statement import EXACT
+from leveret_core.jobs.statement import Disclosure
 
 if TYPE_CHECKING:
     from leveret_core.horizontal.client import Recipe
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 class HomoNN(HorizontalAlgorithm):
     title = "Horizontal neural network"
+    own_disclosures = (Disclosure("client", "Each averaged network.", EXACT),)
     job = NetworkJob
     uses_torch = True
     cuts_tails = True

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from leveret_core.horizontal.algorithm import HorizontalAlgorithm
 from leveret_core.horizontal.trees.job import TreesJob
+from leveret_core.jobs.statement import Disclosure
 from leveret_core.learning.trees.settings import kept_gaps
 
 if TYPE_CHECKING:
@@ -19,6 +20,13 @@ if TYPE_CHECKING:
 
 class HomoSecureBoost(HorizontalAlgorithm):
     title = "Horizontal boosted trees"
+    own_disclosures = (
+        Disclosure(
+            "client",
+            "Each node's pooled gradients and rows by bin. A bin of a small node may hold one row, whose "
+            "gradient gives its label away.",
+        ),
+    )
     job = TreesJob
     scales = False
     exports = ("lightgbm", "onnx")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from leveret_core.jobs.base import NO_GRADIENT, Role
 from leveret_core.jobs.manifest import Privacy
+from leveret_core.jobs.statement import Verdict
 from leveret_core.vertical.algorithm import VerticalAlgorithm
+from leveret_core.vertical.network import statement
 from leveret_core.vertical.network.job import HeteroNNJob
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ class HeteroNN(VerticalAlgorithm):
     job = HeteroNNJob
     uses_torch = True
     cuts_tails = True
+    own_disclosures = statement.DISCLOSURES
 
     def train(self, ctx: Context) -> Bundle:
         from leveret_core.vertical.network.training import Training
@@ -52,42 +53,8 @@ class HeteroNN(VerticalAlgorithm):
 
         return explain(opened)
 
-    def learned(self, privacy: Privacy, parties: Mapping[str, Role]) -> dict[Role, str]:
-        if privacy.label_protection == NO_GRADIENT:
-            return self._learned_if_binned(privacy)
-        outputs = (
-            "the output of each host's network for those rows, in clear."
-            if privacy.encryption == "none"
-            else "a linear image of each host's network output for those rows. Knowing a host's columns for "
-            "some rows, it could estimate them for the rest."
-        )
-        gradients = (
-            "It comes from decoy labels, which blur what it says of the true label but do not erase it."
-            if privacy.label_protection == "decoy"
-            else "A gradient can give the row's label away."
-        )
-        overlap = "Which of its ids the parties share, and"
-        return {
-            "guest": f"{overlap} {outputs} {self.guest_learns_by_reasons}",
-            "host": f"{overlap} a gradient for each of those rows. {gradients} With reasons, it also "
-            "learns which rows are explained, and the gradient of each one's score at its own output. A host "
-            "whose bottom is binned gets a gradient only with reasons.",
-        }
-
-    def _learned_if_binned(self, privacy: Privacy) -> dict[Role, str]:
-        outputs = (
-            "the bin of each host's cells in those rows, in clear."
-            if privacy.encryption == "none"
-            else "a few weighted sums of each host's bins for those rows, anew in each epoch. Knowing a "
-            "host's columns for some rows, it could estimate them for the rest, and search out their bins."
-        )
-        overlap = "Which of its ids the parties share, and"
-        return {
-            "guest": f"{overlap} {outputs} {self.guest_learns_by_reasons}",
-            "host": f"{overlap} when training stops. It gets no gradient in training. With reasons, it also "
-            "learns which rows are explained and, up to a scale, what each of its bins would add to each "
-            "one's score.",
-        }
+    def leaks(self, privacy: Privacy) -> list[Verdict]:
+        return statement.leaks(privacy)
 
 
 ALGORITHM = HeteroNN()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from leveret_core.jobs.base import Role
 from leveret_core.jobs.manifest import Privacy
+from leveret_core.jobs.statement import Verdict
 from leveret_core.vertical.algorithm import VerticalAlgorithm
+from leveret_core.vertical.regression import statement
 from leveret_core.vertical.regression.job import (
     HeteroLinearJob,
     HeteroLogisticJob,
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Regression(VerticalAlgorithm):
+    own_disclosures = statement.DISCLOSURES
+
     def __init__(self, title: str, job: type[RegressionJob]) -> None:
         self.title, self.job = title, job
 
@@ -55,19 +57,8 @@ class Regression(VerticalAlgorithm):
 
         return RegressionHostScorer(part, policy)
 
-    def learned(self, privacy: Privacy, parties: Mapping[str, Role]) -> dict[Role, str]:
-        overlap = "Which of its ids the parties share, and"
-        return {
-            "guest": f"{overlap} every coefficient, the correlations among the columns, and at each step the "
-            "loss and gradient summed over all rows; for a scorecard, also each bin's count of each class. "
-            "Scoring, also of the rows that training measured, shows it each host's part of a row's score. "
-            "That is an exact equation in the host's cells: several models, or columns of few values, can "
-            f"give those cells away. {self.guest_learns_by_reasons}",
-            "host": f"{overlap} its own coefficients at each step, and for a scorecard its bins' weights of "
-            "evidence, which give each bin's count of each class. So it can rank the labels as well as its "
-            "own columns do. It saw no row's label, residual or score. With reasons, it learns which rows "
-            "are explained and, of more than two classes, each one's predicted class.",
-        }
+    def leaks(self, privacy: Privacy) -> list[Verdict]:
+        return statement.leaks(privacy)
 
 
 HETERO_LR = Regression("Vertical logistic regression", HeteroLogisticJob)
