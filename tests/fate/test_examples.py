@@ -35,7 +35,8 @@ def imported(name):
 
 def test_the_table_is_current():
     outcomes = {name: imported(name) for name in EXAMPLES}
-    assert table.PAGE.read_text() == table.page(outcomes), "Run: python -m tests.fate.table"
+    for path, text in table.files(outcomes).items():
+        assert path.read_text() == text, "Run: python -m tests.fate.table"
     assert sum(one.kind != "refused" for one in outcomes.values()) > 140
 
 
