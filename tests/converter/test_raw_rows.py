@@ -80,6 +80,7 @@ def test_every_recipe_gives_the_scores_of_predict(tmp_path):
                 )
     notice = recipe_notice(tmp_path, "lightgbm", (tmp_path / "lightgbm.manifest.json").read_bytes())
     assert all(words in notice for words in ("dates", "categories", "special values", "lightgbm_recipe.py"))
+    assert "The lightgbm file cannot" in notice and "does, go through" in notice
 
 
 def test_files_hold_bounds_and_special_values_and_scikit_learn_letter_case_too(tmp_path):

@@ -129,7 +129,7 @@ def test_scaling_and_filling_happen_only_when_asked_for():
         ({"steps": ["FeatureScale"], "FeatureScale": {"feat_upper": 3}}, "left out feat_upper = 3"),
         (
             {"steps": ["Intersection"], "Intersection": {"intersect_method": "raw"}},
-            'intersect_method = "raw"',
+            'intersect_method = "raw". Leveret chooses the method',
         ),
         ({"hosts": {"2": {"HomoLR": {"max_iter": 3}}}}, "HomoLR at host-7: left out max_iter = 3"),
         ({"typo_0": {"epochs": 4}}, "typo_0: left out epochs = 4. The DSL has no component"),

@@ -30,7 +30,7 @@ def note_leftovers(wiring: Wiring, used: Collection[str], notes: Notes) -> None:
             reason = "Scoring takes its settings from the model."
         elif wiring.sources(name, "cache"):
             notes.add(name, "there is no cache of ids: every job matches them afresh.")
-            reason = "There is one method, with fixed settings."
+            reason = "Leveret chooses the method and its settings."
         elif kind in PROFILING and not wiring.has_model(name):
             notes.add(
                 name, "it is part of no job. `leveret profile` values and correlates any job's columns."

@@ -91,7 +91,7 @@ def _intersect(settings: dict[str, Any], done: Preparation, note: Note, alone: b
         joining = unusual({"join_method": settings.get("join_method")}, {"join_method": "inner_join"})
         note.refuse(joining, "Only the ids that all parties have are counted.")
     note("ids are matched by private set intersection, within the job.")
-    note.left_out(settings, "There is one method, with fixed settings.")
+    note.left_out(settings, "Leveret chooses the method and its settings.")
 
 
 def _transform(name: str, settings: dict[str, Any], done: Preparation, notes: Notes) -> None:

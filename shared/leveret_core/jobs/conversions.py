@@ -95,8 +95,8 @@ def recipe_notice(folder: Path, format_name: str, manifest: bytes | None) -> str
     if not (steps := json.loads(manifest).get("outside") if manifest else None):
         return None
     return (
-        f"A {format_name} file cannot {', or '.join(steps)}. To score raw rows as `leveret predict` does, go "
-        f"through {folder / recipe_filename(format_name)}."
+        f"The {format_name} file cannot {', or '.join(steps)}. To score raw rows as `leveret predict` does, "
+        f"go through {folder / recipe_filename(format_name)}."
     )
 
 
