@@ -17,7 +17,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks import workloads
 from benchmarks.meter import Figures
-from benchmarks.stack import Stack
 from benchmarks.targets import Rows, middle
 from leveret_core.plain import read_file
 from leveret_core.runtime.entry import run
@@ -28,7 +27,7 @@ from tests.support.roles import run_roles
 _EPSILONS, _DELTA, _RUNS = (1, 3, 8), 1e-5, 3
 
 
-def privacy(_: Stack | None, names: tuple[str, ...] = ("logistic", "network"), runs: int = _RUNS) -> Rows:
+def measure(names: tuple[str, ...] = ("logistic", "network"), runs: int = _RUNS) -> Rows:
     """Test AUC and log loss of the reference jobs at epsilon 1, 3 and 8. Medians of three runs."""
     test = workloads.read_table(DATA, "default_credit_homo_test")
     with TemporaryDirectory(prefix="leveret-") as folder:

@@ -43,6 +43,13 @@ def shap(_: Stack) -> Rows:
     return reasons.measure()
 
 
+def privacy(_: Stack) -> Rows:
+    """Test AUC and log loss with differential privacy, beside Opacus on the pooled rows."""
+    from benchmarks.privacy import measure  # Importing Opacus sets up logging.
+
+    return measure()
+
+
 _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
     workload.__name__: workload
     for workload in (
@@ -62,6 +69,7 @@ _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
         scale.hosts,
         clients.clients,
         clients.absence,
+        privacy,
         scale.published,
         scale.link,
         online,
