@@ -100,9 +100,9 @@ def agree_on_rows(
         else:
             classes = _common_classes(ctx, notes) if classifies else None
         train = _renamed(own, kinds)
-        if train.numbered and train.frame is not None:
+        if train.numbered and train.frame is not None and not private:
             unsettled = AgreedRows(train, train, kinds, classes)
-            train = _keyed(job, train, np.asarray(train.labels, str) if private else unsettled.targets(train))
+            train = _keyed(job, train, unsettled.targets(train))
         if name := job.parties[ctx.party].validation:
             validate = _renamed(_read(ctx, job, name, dict(train.styles)), kinds)
         else:

@@ -79,9 +79,11 @@ def about_repeats(preprocessor: Preprocessor, pool: Pool, train: Dataset, valida
         )
 
 
-def about_metrics(metrics: Mapping[str, Any], what: str) -> Iterator[str]:
+def about_metrics(metrics: Mapping[str, Any], what: str, noisy: bool = False) -> Iterator[str]:
     if undefined := [name for name, value in metrics.items() if value is None]:
-        if undefined == ["precision"]:
+        if noisy:
+            cause = "the noise would swamp them"
+        elif undefined == ["precision"]:
             cause = "no score is above the threshold"
         else:
             cause = "they are too few, or all have one label"

@@ -52,7 +52,7 @@ def warn_of_job(ctx: Context, task: Task | None) -> None:
     if job.has_weight_column:
         ctx.report(details={"weighted": True})
     for split, what in _SPLITS.items():
-        ctx.warn(*about_metrics(ctx.progress.metrics.get(split, {}), what))
+        ctx.warn(*about_metrics(ctx.progress.metrics.get(split, {}), what, noisy=bool(job.private)))
 
 
 class _Names:

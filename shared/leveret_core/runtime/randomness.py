@@ -14,6 +14,7 @@ _NO_EFFECT_ON_THE_MODEL = {"version", "name", "description", "deadline_seconds"}
 class Randomness:
     def __init__(self, site: Site, job: Job, trial: bool = False) -> None:
         """A `trial` sends gradients for known labels, so it must not share the real job's weights."""
+        self._site = site
         if site.simulation:
             secret = hashlib.sha256(f"leveret simulation {job.seed} {site.party}".encode()).digest()
         else:
@@ -26,6 +27,10 @@ class Randomness:
     def seed(self, *purpose: str | int) -> int:
         """256 bits from the site's secret, the job's settings and `purpose`, never from the job's id."""
         return int.from_bytes(_keyed(self._job_key, json.dumps(purpose)), "little")
+
+    def unguessable(self, purpose: str) -> str:
+        """The same for every job at this site. Even in a simulation, no seed gives it."""
+        return _keyed(self._site.keys.lasting("randomness"), f"unguessable {purpose}")[:16].hex()
 
 
 def _keyed(key: bytes, text: str) -> bytes:
