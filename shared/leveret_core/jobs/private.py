@@ -11,10 +11,12 @@ from leveret_core import limits
 from leveret_core.plain import Settings
 
 OUTSIDE = (
-    "The columns' names and kinds, how each is written, which are empty at a client, and whether its labels "
-    "are all 0 or 1. For images and text, the shape of a row.",
+    "The columns' names and kinds, which are empty at a client, and whether its labels are all 0 or 1. For "
+    "images and text, the shape of a row.",
+    "How each column is written, which all rows of a file decide together: its marks, the order and "
+    "century of its dates, and the commonest spelling of a category or class that is found.",
     "The job file, with any bounds, categories and classes that it gives.",
-    "That a client's file was refused or failed the job, and the column that the error names.",
+    "That a client's file was refused or failed the job, the kind of fault, and any column that it names.",
     "Whether a client's file has changed since another job.",
     "How long each client takes, which hints at its number of rows.",
 )

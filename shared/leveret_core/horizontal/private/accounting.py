@@ -16,8 +16,6 @@ from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 
 from leveret_core.jobs.private import Charge
 
-SURVEYS = 3
-"""How often a job may look at its columns and classes, if crashes make it start again."""
 _NAMES_SHARE_OF_DELTA = 0.1
 _ORDERS = range(2, 513)
 _DIGITS = 5
@@ -26,8 +24,8 @@ _DIGITS = 5
 class Accountant:
     def __init__(self, epsilon: float, delta: float) -> None:
         self._epsilon, self._delta = epsilon, delta * (1 - _NAMES_SHARE_OF_DELTA)
-        self.names_delta = delta * _NAMES_SHARE_OF_DELTA / SURVEYS / 2
-        """The chance that one search, for classes or for categories, may name what one row alone has."""
+        self.names_delta = delta * _NAMES_SHARE_OF_DELTA
+        """The chance that the searches for classes and categories may name what one row alone has."""
         warnings.filterwarnings("ignore", "Optimal order is the")  # Opacus advises more orders than one.
         room = {
             order: epsilon - float(get_privacy_spent(orders=[order], rdp=[0.0], delta=self._delta)[0])

@@ -56,7 +56,8 @@ class Budget:
         return charge.noise_multiplier * sensitivity * math.sqrt(len(self._team.clients))
 
     def spend(self, charge: Charge) -> None:
-        if self.accountant.cost(charge) > self.left:
+        """The guest makes the plan, so its figures are checked here: no charge may give anything back."""
+        if not 0 < self.accountant.cost(charge) <= self.left:
             raise used_up(self._ctx.party)
         alike = (one for one in self.charges if one.model_copy(update={"steps": charge.steps}) == charge)
         if earlier := next(alike, None):
@@ -67,7 +68,7 @@ class Budget:
 
     def total(self, charge: Charge, values: Floats, sensitivity: float = 1.0) -> Floats:
         """The clients' noisy sum. One row moves `values` by a length of at most `sensitivity`."""
-        self.spend(charge)
+        self.spend(charge.model_copy(update={"sample_rate": 1.0}))
         return self.paid_total(values, charge.noise_multiplier * sensitivity)
 
     def paid_total(self, values: Floats, deviation: float) -> Floats:
@@ -94,8 +95,13 @@ class Budget:
         return [_joined(told) for told in zip(*self._team.exchange(own).values(), strict=True)]
 
     def fewest(self, charge: Charge, columns: int) -> float:
-        """The noisy count above which `common_names` tells a value. The 0.001 allows for the grid."""
-        far = 0.001 - float(ndtri(self.accountant.names_delta / columns))
+        """The noisy count above which `common_names` tells a value. The 0.001 allows for the grid.
+
+        A search gets the share of delta that it has of the budget, which bounds any number of them.
+        """
+        accountant = self.accountant
+        chance = accountant.names_delta * accountant.cost(charge) / accountant.limit
+        far = 0.001 - float(ndtri(chance / columns))
         return 1 + far * charge.noise_multiplier * math.sqrt(columns)
 
     def plan(self, step: Charge, max_grad_norm: float) -> None:

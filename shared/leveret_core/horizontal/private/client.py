@@ -8,6 +8,7 @@ from differing by just that client's part.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,7 @@ from leveret_core.horizontal.private.budget import Budget
 from leveret_core.horizontal.private.clipping import Clipper
 from leveret_core.horizontal.private.metrics import METRICS, noisy_scores
 from leveret_core.horizontal.private.model import Builder, Model
-from leveret_core.horizontal.private.survey import Findings, Survey
+from leveret_core.horizontal.private.survey import Findings, Survey, note_left_out
 from leveret_core.horizontal.private.vetting import made_up, vetted
 from leveret_core.horizontal.scores import Scores
 from leveret_core.horizontal.team import Team
@@ -36,6 +37,9 @@ from leveret_core.learning.stopping import watched_metrics
 from leveret_core.learning.task import Task
 from leveret_core.models.bundle import Bundle
 from leveret_core.runtime.context import Context
+
+_USUALLY_HELD = 0.2
+"""A guess at the size of validation files, which is not released."""
 
 
 def take_part(ctx: Context, build: Builder) -> Bundle | None:
@@ -53,6 +57,10 @@ class _Client:
         self._ctx, self._job, self._settings, self._build = ctx, job, job.private, build
         ctx.report(phase="loading")
         own = ctx.agree(lambda: load_own(ctx, job, job.classifies, job.impute))
+        if own.numbered and job.validation_fraction:
+            # By their places, one more row would change who is held out among all that follow it.
+            secret = ctx.random.unguessable("held out")
+            own = replace(own, ids=[f"{row} {secret}" for row in range(len(own))])
         self.team = team = Team(ctx)
         self._state: dict[str, Any] = team.announce(lambda: ctx.resumed or {})
         """What the guest keeps in its checkpoints. Nothing in it is any client's own."""
@@ -83,6 +91,7 @@ class _Client:
             self._save()
         self._found = found = Findings.model_validate(state["found"])
         ctx.report(rows=found.rows)
+        note_left_out(ctx, self._rows, found.classes)
         model, clipper, self._task, watched = team.agree(
             lambda: self._built(found.preprocessor, found.classes)
         )
@@ -137,7 +146,7 @@ class _Client:
         )
         weights = found.weights(train.dataset) if job.weighted else None
         if weights is not None and job.class_weight:
-            weights = weights * np.array(found.class_weights).clip(0, 1)[train.targets]
+            weights = weights * np.array(found.class_weights)[train.targets]
         fold = Part(rows.train.take([]), train.targets[:0], 0)
         labels = self._task.class_count, self._task.positive_index
         return Problem(self._ctx, self.team, train, validate, fold, found.preprocessor, *labels, weights)
@@ -148,7 +157,10 @@ class _Client:
             self._ctx.warn("Some metrics are missing, as a crash lost them after they had been charged for.")
             return dict.fromkeys(METRICS[self._task.kind])
         given = part.targets, learner.outputs(part), self._found.weights(part.dataset)
-        scores = noisy_scores(self._task, *given, partial(budget.total, charge), budget.deviation(charge))
+        held = self._job.validation_fraction or _USUALLY_HELD
+        rows = self._found.rows * (1 if part is learner.problem.train else held / (1 - held))
+        total, noise = partial(budget.total, charge), budget.deviation(charge)
+        scores = noisy_scores(self._task, *given, total, noise, rows)
         return self.team.announce(lambda: scores)
 
     def _with_fit(self, fit: dict[str, Any]) -> dict[str, Any]:

@@ -26,18 +26,19 @@ METRICS: dict[Kind, tuple[str, ...]] = {
     "regression": ("rmse", "mae", "mse"),
 }
 
-_CUTS = expit(np.arange(-8, 8.1, 0.25))
+_GRIDS = {3000: (8, 0.25), 400: (6, 0.5), 0: (4, 1.0)}
+"""By the fewest rows for each deviation of the noise: how far the cuts reach in log odds, and their step."""
 _ERRORS = Ladder(math.sqrt(2))
-_BELIEVED = 3.5
+_BELIEVED = 5.0
 
 Total = Callable[[Floats], Floats]
 """Gives the clients' noisy sum."""
 
 
 def noisy_scores(
-    task: Task, truth: NDArray[Any], outputs: Floats, weights: Floats, total: Total, noise: float
+    task: Task, truth: NDArray[Any], outputs: Floats, weights: Floats, total: Total, noise: float, rows: float
 ) -> Scores:
-    """`noise` is the deviation of each cell. A metric that it would swamp is None."""
+    """`noise` is each cell's deviation, and a metric that it would swamp is None. `rows` is a guess."""
     outputs = np.nan_to_num(outputs)
     if task.classes is None:
         size = _ERRORS.size(total(_ERRORS.counts(outputs - truth, weights)), noise)
@@ -47,7 +48,9 @@ def noisy_scores(
         cells = 2 * truth + (outputs.argmax(axis=1) == truth)
         found = _multi_class(total(_counts(cells, weights, 2 * len(task.classes))), noise)
     else:
-        positive, cuts = task.positive_index, np.union1d(_CUTS, [task.threshold])
+        reach, step = next(grid for least, grid in _GRIDS.items() if rows >= least * noise)
+        cuts = np.union1d(expit(np.arange(-reach, reach + step, step)), [task.threshold])
+        positive = task.positive_index
         called = decide(outputs, positive, task.threshold) == positive
         first_called = int(cuts.searchsorted(task.threshold)) + 1
         bins = cuts.searchsorted(outputs[:, positive])
@@ -62,17 +65,13 @@ def _counts(cells: NDArray[Any], weights: Floats, size: int) -> Floats:
 
 
 def _binary(counts: Floats, cuts: Floats, first_called: int, noise: float) -> dict[str, float]:
-    filled = np.flatnonzero(counts.sum(axis=1) > _BELIEVED * math.sqrt(2) * noise)
-    if not len(filled):
-        return {}
-    span = np.arange(max(filled[0] - 2, 0), min(filled[-1] + 3, len(counts)))
-    bad, good = counts[span].T[::-1]
-    positives, negatives, least = bad.sum(), good.sum(), _BELIEVED * noise * math.sqrt(len(span))
+    good, bad = counts.T
+    positives, negatives, least = bad.sum(), good.sum(), _BELIEVED * noise * math.sqrt(len(counts))
     if min(positives, negatives) < least:
         return {}
-    scores = ((np.append(0, cuts) + np.append(cuts, 1)) / 2)[span].clip(1e-6, 1 - 1e-6)
-    rows, called = positives + negatives, span >= first_called
-    hits, calls = bad[called].sum(), counts[span][called].sum()
+    scores = ((np.append(0, cuts) + np.append(cuts, 1)) / 2).clip(1e-6, 1 - 1e-6)
+    rows, called = positives + negatives, np.arange(len(counts)) >= first_called
+    hits, calls = bad[called].sum(), counts[called].sum()
     found = {
         "auc": bad @ (good.cumsum() - good / 2) / (positives * negatives),
         "ks": np.abs(good.cumsum() / negatives - bad.cumsum() / positives).max(),

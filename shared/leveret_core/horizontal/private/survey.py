@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from leveret_core.data.dataset import Dataset
 from leveret_core.data.labels import among, class_list, encode_labels, merge_classes, regression_targets
@@ -16,7 +16,6 @@ from leveret_core.data.preprocess import Preprocessor
 from leveret_core.errors import InputError
 from leveret_core.horizontal.agreement import AgreedRows
 from leveret_core.horizontal.job import HorizontalJob
-from leveret_core.horizontal.private.accounting import SURVEYS
 from leveret_core.horizontal.private.budget import Budget, used_up
 from leveret_core.horizontal.private.columns import Columns
 from leveret_core.horizontal.private.magnitudes import Ladder
@@ -28,18 +27,21 @@ from leveret_core.runtime.context import Context
 
 _CLASSES_SHARE, _WEIGHTS_SHARE, _ROWS_SHARE = 0.05, 0.03, 0.02
 _WEIGHTS = Ladder(2)
+_SURVEYS = 3
+"""How often a job may look at its columns and classes, if crashes make it start again."""
+_BELIEVED = 5.0
 
 
 class Findings(BaseModel, frozen=True):
-    """All of it has noise, or comes from the job."""
+    """All of it has noise, or comes from the job. Its limits keep the guest from lifting a row's bound."""
 
     classes: list[Label] | None
     rows: int
     clients: int
     """How many those rows are of."""
-    max_weight: float
-    class_weights: list[float]
-    """At most 1. A regression has one."""
+    max_weight: float = Field(gt=0)
+    class_weights: list[Annotated[float, Field(ge=0, le=1)]]
+    """A regression has one."""
     total_weight: float
     preprocessor: Preprocessor
 
@@ -57,14 +59,13 @@ class Survey:
     def __init__(self, ctx: Context, job: HorizontalJob, team: Team, rows: AgreedRows) -> None:
         assert job.private
         self._ctx, self._job, self._team, self._rows, self._given = ctx, job, team, rows, job.private
-        plain = team.exchange(_zero_and_one(rows.train) if job.classifies else None).values()
         self.classes: list[Label] | None = None
         """Those that are known without a search."""
         if ctx.model:
             self.classes = ctx.model.manifest.classes
         elif self._given.classes:
             self.classes = merge_classes([self._given.classes])
-        elif all(plain):
+        elif job.classifies and all(plain := team.exchange(_zero_and_one(rows.train)).values()):
             self.classes = merge_classes(plain)
         self._columns = team.agree(self._checked)
 
@@ -77,7 +78,7 @@ class Survey:
     def run(self, budget: Budget) -> Findings:
         """This is collective."""
         job, columns = self._job, self._columns
-        if max(map(budget.times, ("classes", "rows"))) >= SURVEYS:
+        if max(map(budget.times, ("classes", "rows"))) >= _SURVEYS:
             raise used_up(self._ctx.party)
         classes = self.classes or (self._common_classes(budget) if job.classifies else None)
         rows, targets = _labelled(self._rows.train, classes)
@@ -87,7 +88,14 @@ class Survey:
         by_class = given_class_weights(job, classes) if job.class_weight else np.ones(1)
         own = np.bincount(groups, _capped(rows, max_weight), len(by_class)).astype(np.float64)
         charge, length = budget.share("rows", _ROWS_SHARE), math.sqrt(1 + job.has_weight_column)
-        totals = budget.total(charge, np.append(own, [len(rows)] * job.has_weight_column), length)
+        # A row that is left out is in the first cell alone.
+        cells = [len(self._rows.train) - len(rows)], own, [len(rows)] * job.has_weight_column
+        (left_out,), totals = np.split(budget.total(charge, np.concatenate(cells), length), [1])
+        if left_out > _BELIEVED * budget.deviation(charge, length):
+            self._ctx.warn(
+                f"About {left_out:,.0f} training rows were left out, as their label is none of the model's "
+                "classes. Check the classes' spelling."
+            )
         count = max(1, round(float(totals[-1] if job.has_weight_column else totals.sum())))
         totals = totals[: len(own)].clip(max(1.0, budget.deviation(charge, length)))
         if job.class_weight == "balanced":
@@ -110,12 +118,9 @@ class Survey:
         ctx, job, rows = self._ctx, self._job, self._rows
         if self._given.classes and len(self.classes or ()) < 2:
             raise InputError("bad_job", "'differential_privacy.classes' needs two classes that differ.")
-        for part in (rows.train, rows.validate):
-            assert part.labels is not None
-            if not job.classifies:
-                regression_targets(part.labels)
-            elif self._given.classes and self.classes:
-                encode_labels(part.labels, self.classes)
+        if not job.classifies:
+            _labelled(rows.validate, None)
+        note_left_out(ctx, rows, self.classes)
         if self.classes or not job.classifies:
             given_class_weights(job, self.classes)
         if ctx.model:
@@ -127,9 +132,9 @@ class Survey:
     def _common_classes(self, budget: Budget) -> list[Label]:
         charge = budget.share("classes", _CLASSES_SHARE)
         counts = pd.Series(self._rows.train.labels).value_counts()
-        (found,) = budget.common_names(
-            charge, [dict(zip(counts.index.tolist(), counts.tolist(), strict=True))]
-        )
+        # One row's 1.5 makes all labels floats, which a 1.0 would give away.
+        names = (int(one) if isinstance(one, float) and one.is_integer() else one for one in counts.index)
+        (found,) = budget.common_names(charge, [dict(zip(names, counts.tolist(), strict=True))])
         classes, fewest = merge_classes([found]), f"about {budget.fewest(charge, 1):,.0f} rows of one client"
         advice = "List the 'classes' under 'differential_privacy'"
         if len(classes) < 2:
@@ -153,6 +158,15 @@ class Survey:
             f"A weight counts up to {size.top:g}. To change that, set 'differential_privacy.max_weight'."
         )
         return size.top
+
+
+def note_left_out(ctx: Context, rows: AgreedRows, classes: list[Label] | None) -> None:
+    """For this client's eyes only. To refuse such rows would tell others, for nothing, that one exists."""
+    if classes:
+        train, validate = (len(one) - len(_labelled(one, classes)[0]) for one in (rows.train, rows.validate))
+        if train or validate:
+            text = f"{train:,} for training and {validate:,} for validation have none of the model's classes."
+            ctx.note("rows_left_out", text)
 
 
 def _zero_and_one(rows: Dataset) -> list[Label] | None:
