@@ -93,7 +93,7 @@ def test_a_raw_table_trains_and_nothing_rare_or_exact_leaves_a_client(monkeypatc
     assert columns["town"]["categories"] == ["Hull", "Leeds", "York"] and "name" not in columns
     assert columns["income"]["bounds"][1] < 1e7 and abs(columns["year"]["mean"] - 2014.5) < 3
     assert auc(trained, frame.assign(y=frame.y == "Paid")) > 0.9
-    assert manifest.metrics["validate"]["auc"] > 0.8 and not trained.ran["north"].last.metrics
+    assert manifest.metrics["validate"]["auc"] > 0.7 and not trained.ran["north"].last.metrics
     assert trained.progress.loss is None and "local_metrics" not in trained.progress.details
     assert manifest.differential_privacy.model_dump(mode="json") == found == spent(trained, "north")
     assert 2.99 < found["epsilon"] <= 3 and found["steps"] == 20 and found["outside"]

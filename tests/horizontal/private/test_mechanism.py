@@ -16,9 +16,10 @@ from leveret_core.horizontal.private.clipping import Clipper
 from leveret_core.horizontal.private.metrics import noisy_scores
 from leveret_core.horizontal.private.vetting import vetted
 from leveret_core.jobs.parse import parse_job
-from leveret_core.jobs.private import Charge
+from leveret_core.jobs.private import Charge, DifferentialPrivacy
 from leveret_core.learning.task import Task
 from leveret_core.nn.ops import Astype, Reshape
+from leveret_core.plain import read_document
 from tests.horizontal.clients import logistic_job, network_job, trees_job
 from tests.horizontal.private.accountant import exact_epsilon, renyi_epsilon
 from tests.support.jobs import vertical
@@ -158,8 +159,31 @@ def test_metrics_are_near_the_exact_ones_and_withheld_under_much_noise(classes, 
     else:
         truth, outputs = random.normal(size=(2, 5000))
     weights, sent = random.random(5000), []
-    found = noisy_scores(task, truth, outputs, weights, lambda counts: sent.append(counts) or counts, 0.01)
+    found = noisy_scores(
+        task, truth, outputs, weights, lambda counts: sent.append(counts) or counts, 0.01, 5000
+    )
     exact = task.metrics(truth, outputs, weights)
     assert found == pytest.approx({name: exact[name] for name in found}, rel=0.03)
     assert sum(one.sum() for one in sent) == pytest.approx(weights.sum())
-    assert not any(noisy_scores(task, truth, outputs, weights, lambda counts: counts, 1000).values())
+    assert not any(noisy_scores(task, truth, outputs, weights, lambda counts: counts, 1000, 5000).values())
+
+
+@pytest.mark.parametrize(("rows", "deviation"), [(1800, 13.5), (24_000, 31), (24_000, 4.5)])
+def test_noise_does_not_bias_the_metrics_of_rows_spread_over_many_cells(rows, deviation):
+    random, task = np.random.default_rng(0), Task([0, 1], 1, 0.5)
+    scores = stats.logistic.cdf(random.normal(-1, 2, rows))
+    given = (random.random(rows) < scores).astype(int), np.stack([1 - scores, scores], 1), np.ones(rows)
+    found = [
+        noisy_scores(task, *given, lambda counts: random.normal(counts, deviation), deviation, rows)
+        for _ in range(40)
+    ]
+    exact = task.metrics(*given)
+    for name in ("auc", "accuracy", "log_loss"):
+        assert np.mean([one[name] for one in found]) == pytest.approx(exact[name], abs=0.025)
+    assert np.std([one["auc"] for one in found]) < 0.05
+
+
+def test_yaml_gives_delta_and_dates_as_meant():
+    text = b"{epsilon: 3, delta: 1e-5, bounds: {day: [2020-01-01, 2021-01-01], pay: [0, 1e5]}}"
+    given = DifferentialPrivacy.model_validate(read_document(text, "job"))
+    assert (given.delta, given.amounts("day"), given.amounts("pay")) == (1e-5, (18262, 18628), (0, 1e5))
