@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +14,7 @@ import pandas as pd
 import torch
 from opacus import PrivacyEngine
 from sklearn.metrics import log_loss, roc_auc_score
+from threadpoolctl import threadpool_limits
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -27,6 +30,7 @@ from tests.support.roles import run_roles
 _EPSILONS, _DELTA, _RUNS = (1, 3, 8), 1e-5, 3
 
 
+@threadpool_limits.wrap(1)  # The parties are forked, which OpenMP's threads do not survive.
 def measure(names: tuple[str, ...] = ("logistic", "network"), runs: int = _RUNS) -> Rows:
     """Test AUC and log loss of the reference jobs at epsilon 1, 3 and 8. Medians of three runs."""
     test = workloads.read_table(DATA, "default_credit_homo_test")
@@ -44,9 +48,12 @@ def measure(names: tuple[str, ...] = ("logistic", "network"), runs: int = _RUNS)
             rows[f"{name}, epsilon {epsilon}"] = middle(
                 [_figures(test, one.outputs(test)[:, 1]) for one in trained]
             )
-            rows[f"{name}, epsilon {epsilon}, Opacus"] = middle(
-                [_figures(test, _opacus(job, spent, pooled, test)) for _ in range(runs)]
-            )
+            ours = spent["noise_multiplier"] * math.sqrt(len(job["parties"]))
+            for peer, noise in {"Opacus": None, "Opacus with our noise": ours}.items():
+                found = [_opacus(job, spent, pooled, test, noise) for _ in range(runs)]
+                rows[f"{name}, epsilon {epsilon}, {peer}"] = middle(
+                    [_figures(test, scores) | {"noise": used} for scores, used in found]
+                )
     return rows
 
 
@@ -54,9 +61,13 @@ def _figures(test: pd.DataFrame, scores: Any) -> Figures:
     return {"auc": roc_auc_score(test.y, scores), "log_loss": log_loss(test.y, scores)}
 
 
-def _opacus(job: dict[str, Any], spent: dict[str, Any], pooled: pd.DataFrame, test: pd.DataFrame) -> Any:
-    """The same steps, sample rate, clipping and optimizer. All of epsilon goes to training, by the PRV
-    accountant: the columns' exact means and deviations are free."""
+def _opacus(
+    job: dict[str, Any], spent: dict[str, Any], pooled: pd.DataFrame, test: pd.DataFrame, noise: float | None
+) -> tuple[Any, float]:
+    """Scores and noise multiplier, with the same steps, sample rate, clipping and optimizer.
+
+    Unless `noise` is given, all of epsilon goes to training, by the PRV accountant. Exact scaling is free.
+    """
     columns = test.columns.drop(["id", "y"])
     inputs, new = (
         torch.tensor(((rows[columns] - pooled[columns].mean()) / pooled[columns].std()).to_numpy(np.float32))
@@ -69,13 +80,17 @@ def _opacus(job: dict[str, Any], spent: dict[str, Any], pooled: pd.DataFrame, te
     adam = torch.optim.Adam(model.parameters(), rate, weight_decay=job["params"].get("alpha", 0))
     labels = torch.tensor(pooled.y.to_numpy(np.float32))[:, None]
     with warnings.catch_warnings(action="ignore"):
-        private, optimizer, loader = PrivacyEngine().make_private_with_epsilon(
+        engine = PrivacyEngine()
+        target = {"target_epsilon": spent["promised_epsilon"], "target_delta": _DELTA, "epochs": epochs}
+        make = (
+            partial(engine.make_private, noise_multiplier=noise)
+            if noise
+            else partial(engine.make_private_with_epsilon, **target)
+        )
+        private, optimizer, loader = make(
             module=model,
             optimizer=adam,
             data_loader=DataLoader(TensorDataset(inputs, labels), -(-len(inputs) // batches)),
-            target_epsilon=spent["promised_epsilon"],
-            target_delta=_DELTA,
-            epochs=epochs,
             max_grad_norm=spent["max_grad_norm"],
         )
         for epoch in range(epochs):
@@ -84,4 +99,4 @@ def _opacus(job: dict[str, Any], spent: dict[str, Any], pooled: pd.DataFrame, te
                 optimizer.zero_grad()
                 nn.functional.binary_cross_entropy_with_logits(private(inputs[rows]), labels[rows]).backward()
                 optimizer.step()
-    return model.eval()(new).sigmoid().detach().double().numpy()[:, 0]
+    return model.eval()(new).sigmoid().detach().double().numpy()[:, 0], optimizer.noise_multiplier
