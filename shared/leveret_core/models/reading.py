@@ -52,5 +52,8 @@ def read_dataset(
         if not (training and job.private) or error.code == "missing_column":
             raise
         # The reason may count the faulty rows exactly.
-        problem = f"{party} cannot read it. With 'differential_privacy', only {party} is told why."
+        problem = (
+            f"{party} cannot read it. With 'differential_privacy' only {party} is told why, by "
+            "`leveret jobs show` or in the error's `detail`."
+        )
         raise bad_data(name, problem, f"{error.message} {error.detail or ''}".strip(), error.code) from None
