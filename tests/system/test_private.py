@@ -74,3 +74,24 @@ def test_the_sdk_trains_explains_reports_and_exports(linear, tmp_path, monkeypat
         assert model.download(tmp_path / form, format=form)
     with pytest.raises(LeveretError, match="keeps no distributions"):
         model.drift(frame)
+
+
+def test_a_site_requires_privacy_and_a_network_outlives_a_host_within_its_epsilon(federation, bank):
+    job, frame = horizontal("homo_nn", "outlives", epochs=30, min_clients=2, grace_seconds=5), people(3000)
+    for at, (name, party) in enumerate(job["parties"].items()):
+        party["dataset"] = f"guarded_{name}"
+        frame.iloc[at::3].to_csv(federation.data / f"guarded_{name}.csv", index=False)
+    federation.start(*job["parties"], "arbiter")
+    federation.edit_site("bank", policy={"differential_privacy": PRIVATE, "epsilon_budget": 4})
+    assert "policy.differential_privacy" in bank.wait(submit(bank, job), timeout=120)["error"]["message"]
+    job["params"]["differential_privacy"] = PRIVATE
+    job_id = submit(bank, job)
+    until_training(bank, job_id, steps=8)
+    federation.kill("north")
+    summary = bank.wait(job_id, timeout=200)
+    assert (summary["state"], summary["absent"]) == ("succeeded", ["north"])
+    assert 2.9 < summary["differential_privacy"]["epsilon"] <= 3 and summary["metrics"]["train"]["auc"] > 0.75
+    (gone,) = answer("datasets", "ledger", "guarded_north", "--site", federation.site("north"))
+    assert 0 < gone["epsilon_spent"] < summary["differential_privacy"]["epsilon"]
+    federation.start("north")
+    assert "policy.epsilon_budget" in bank.wait(submit(bank, job), timeout=120)["error"]["message"]
