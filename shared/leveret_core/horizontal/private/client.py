@@ -45,7 +45,11 @@ _USUALLY_HELD = 0.2
 def take_part(ctx: Context, build: Builder) -> Bundle | None:
     with np.errstate(all="ignore"):
         client = _Client(ctx, build)
-        bundle = client.check() if ctx.order.kind == "check" else client.train()
+        bundle = None
+        if ctx.order.kind == "check":
+            client.check()
+        else:
+            bundle = client.train()
         client.team.end()
     return bundle
 
@@ -190,7 +194,7 @@ class _Client:
         if course.periods:
             ctx.warn(*about_absences(ctx, course.periods, kept, []))
         shown = {"best_epoch": course.best_epoch, "participation": course.periods or None}
-        details = {key: value for key, value in shown.items() if value is not None}
+        details: dict[str, Any] = {key: value for key, value in shown.items() if value is not None}
         details["differential_privacy"] = budget.spent.model_dump(mode="json")
         ctx.report(details=details, metrics=self._state["metrics"] if self.team.leads else {})
         preprocessor = self._found.preprocessor

@@ -74,7 +74,8 @@ def _fault(part: nn.Module) -> str | None:
     if any(one.dtype not in (torch.float32, torch.float64) for one in trained):
         return "its weights are too coarse to clip exactly. Use float32"
     fused = isinstance(part, nn.RNNBase | nn.MultiheadAttention | nn.EmbeddingBag)
-    return privacy.NO_ROW_GRADIENTS if trained and (fused or [*part.buffers()]) else None
+    buffered = any(True for _ in part.buffers())
+    return privacy.NO_ROW_GRADIENTS if trained and (fused or buffered) else None
 
 
 def _watch(
