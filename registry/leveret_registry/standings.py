@@ -34,6 +34,8 @@ def standings(connection: sa.Connection, name: str, principal: str) -> list[dict
         scores = card["metrics"].get("validate", {})
         if metric := next((one for one in _DECIDING if _is_score(scores.get(one))), None):
             rows = _rows(json.loads(row.facts)["document"], json.loads(row.summary), card["rows"])
+            if card["privacy"].get("differential_privacy"):
+                rows = None  # Its score has noise, and its site's secret may have picked the rows.
             sets.setdefault((card["task"], metric, rows or row.number), {})[row.number] = scores[metric]
     return [_ranked(task, metric, scores) for (task, metric, _), scores in sets.items()]
 

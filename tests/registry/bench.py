@@ -156,10 +156,11 @@ def validated(bench, name, scores, data="usual", task="binary", rate=0.1, detail
     """A new version of `name` with these validation scores, from datasets whose fingerprint is `data`."""
     job = new_job_id()
     parties = {party: {"dataset": "rows", "label": "y"} for party in ("bank", "bureau")}
+    about = {"privacy": settings.pop("privacy")} if "privacy" in settings else {}
     document = {"parties": parties, "validation_fraction": 0.2, "params": {"rate": rate}} | settings
     facts, read = {"name": name, "document": document}, {"datasets": {"rows": data}, "details": details or {}}
     for party in parties:
         bench.report(party, job, 1, "running", read, **facts)
     bench.bank.put_part(job, job.encode())
-    bench.bank.put_card(job, card(task=task, metrics={"validate": scores}))
+    bench.bank.put_card(job, card(task=task, metrics={"validate": scores}, **about))
     bench.report("bank", job, 2, "succeeded", read, **facts)

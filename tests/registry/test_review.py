@@ -9,6 +9,8 @@ from alembic import command
 from alembic.config import Config
 
 from leveret_core.errors import InputError, RefusedError
+from leveret_core.jobs.manifest import Privacy
+from leveret_core.jobs.private import Spent
 from leveret_registry import changes, search
 from leveret_registry.database import Database
 from leveret_registry.paging import Page
@@ -114,6 +116,14 @@ def test_a_version_that_was_scored_without_a_client_is_ranked_only_with_others_t
         validated(bench, "m", {"auc": 0.8}, details={"uncounted": ["outsider"]}, parties=three)
     sets = bench.http("GET", "/v1/models/m/standings").json()["sets"]
     assert [one["versions"] for one in sets] == [[1, 2], [3], [4, 5]]
+
+
+def test_noisy_scores_are_ranked_with_no_other(bench):
+    spent = Spent(epsilon=1, delta=1e-5, promised_epsilon=1, rdp_order=20)
+    for one in (None, spent, spent, None):
+        validated(bench, "m", {"auc": 0.7}, privacy=Privacy(encryption="masks", differential_privacy=one))
+    sets = bench.http("GET", "/v1/models/m/standings").json()["sets"]
+    assert [one["versions"] for one in sets] == [[1, 4], [2], [3]]
 
 
 def test_the_registry_gives_no_evaluation_of_what_it_cannot_read(bench):

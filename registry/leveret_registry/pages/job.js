@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { driftTable } from "./drift.js";
 import { participationPanel } from "./participation.js";
 import { LOCAL } from "./place.js";
-import { leakPanel } from "./privacy.js";
+import { leakPanel, noiseNotice } from "./privacy.js";
 import { profileOf } from "./profile.js";
 import { SPLITS, headline, metricNames, metricsTable } from "./scores.js";
 import * as ui from "./widgets.js";
@@ -79,6 +79,7 @@ function notices(job) {
     job.waiting && ui.notice("busy", "Waiting", job.waiting),
     job.absent?.length > 0 && ui.notice("warn", "Absent", `The job ${job.model || job.error ? "ended" : "goes on"} without ${job.absent.join(", ")}.`),
     ui.warnings(job.warnings),
+    noiseNotice(job),
   ];
 }
 

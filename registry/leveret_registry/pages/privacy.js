@@ -1,7 +1,7 @@
 // A privacy statement, as its algorithm declares it. No verdict is reached here.
 
 import { h } from "./dom.js";
-import { badge, facts, panel } from "./widgets.js";
+import { badge, facts, notice, panel } from "./widgets.js";
 import { NONE, count, score } from "./words.js";
 
 const LEVELS = ["good", "warn", "bad"];
@@ -27,6 +27,11 @@ export function leakPanel({ verdicts, feature_leak_r2: leaks, decoy_rate: rate, 
     ["Calibration", fitted && `Margins are stretched by ${score(fitted.slope)}, as fitted on the true cells of ${count(fitted.rows)} rows.`],
   ]);
   return panel("Leaks", h("div.body", known));
+}
+
+export function noiseNotice({ differential_privacy: spent }) {
+  if (!spent) return null;
+  return notice("busy", "Differential privacy", `ε = ${spent.epsilon} of ${spent.promised_epsilon} is spent. The row count and the metrics have noise.`);
 }
 
 const listed = (title, texts) => h("div", h("h3", title), h("ul.points", texts.map((text) => h("li", text))));

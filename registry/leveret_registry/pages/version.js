@@ -9,7 +9,7 @@ import { evaluationTab } from "./evaluation.js";
 import { explanationTab } from "./explanation.js";
 import { participationPanel } from "./participation.js";
 import { LOCAL } from "./place.js";
-import { privacyCard } from "./privacy.js";
+import { noiseNotice, privacyCard } from "./privacy.js";
 import { reportTab } from "./report.js";
 import { headline, metricsTable } from "./scores.js";
 import { standingsOf } from "./standings.js";
@@ -53,6 +53,7 @@ function overview(version, view) {
   const rivals = set?.versions.length;
   return [
     ui.warnings(version.warnings),
+    noiseNotice(version.privacy),
     ui.figures([
       [label, value, rivals > 1 && set.best.includes(version.version) && `best of ${rivals} on the same rows`],
       ["Task", named(version.task)],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,12 +16,13 @@ from leveret_core.data.dataset import Dataset, bad_data
 from leveret_core.data.source import Source, TableOptions
 from leveret_core.data.table import Table
 from leveret_core.data.wanted import Wanted
+from leveret_core.user_modules import import_users
 
 
 def load_custom(source: Source, wanted: Wanted) -> Dataset:
     """The class has `load(path)`, `get_sample_ids()`, a length, and items `x` or `(x, label)`."""
     with _blame(wanted.name):
-        items = getattr(importlib.import_module(str(source.module)), str(source.class_name))(**source.param)
+        items = getattr(import_users(str(source.module)), str(source.class_name))(**source.param)
         items.load(str(source.path))
         ids = list(items.get_sample_ids())
         if len(ids) != len(items):

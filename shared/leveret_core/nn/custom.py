@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -11,6 +10,7 @@ from torch import nn
 from leveret_core.errors import RefusedError, suggestion
 from leveret_core.nn.arguments import blamed_on
 from leveret_core.nn.definitions import Entry, arguments_of, bad_network, custom_class, module_allowed
+from leveret_core.user_modules import import_users
 
 # A module that has an entry under this attribute is described by it, where introspection could not do.
 DEFINITION = "leveret_definition"
@@ -23,7 +23,7 @@ def import_custom(module_name: str, where: str, allowed_modules: Sequence[str]) 
             f"{where}: the module '{module_name}' is not in the site file's policy.custom_modules.",
         )
     with blamed_on(where, f"the module '{module_name}' cannot be imported at this site", private=True):
-        return importlib.import_module(module_name)
+        return import_users(module_name)
 
 
 def build_custom(entry: Entry, module_key: str, where: str, allowed_modules: Sequence[str]) -> nn.Module:

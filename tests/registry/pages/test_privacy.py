@@ -59,6 +59,9 @@ def test_a_horizontal_card_says_what_all_see_and_what_is_guaranteed(page, bench)
     go(page, "models/rows/2")
     for words in ("Guaranteed", "more than 2.8 times as likely", OUTSIDE[-1]):
         expect(card).to_contain_text(words)
+    expect(page.locator("main")).to_contain_text(
+        "ε = 1 of 1 is spent. The row count and the metrics have noise."
+    )
 
 
 def test_a_job_and_its_model_give_one_verdict_on_decoy_cells(page, bench):
