@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from leveret_core.crypto.masks import Masks, accumulate
 from leveret_core.errors import LeveretError
 from leveret_core.horizontal import set_aside as aside
+from leveret_core.horizontal.client import Client
 from leveret_core.horizontal.messages import Share
 from leveret_core.horizontal.team import Team
 from leveret_core.jobs.orders import Order, Request
@@ -176,6 +177,22 @@ def test_folds_class_weights_and_a_warm_start_outlive_a_client(job):
     assert "Cross-validation lacks the rows of south" in said(trained) and "The model lacks" not in said(
         trained
     )
+
+
+def test_a_fold_that_was_trained_with_a_client_and_scored_without_it_says_so(monkeypatch):
+    def scoring(client, *args, score=Client._score):
+        if client._ctx.link.session.attempt == 1 and client._folds:
+            raise Crash
+        return score(client, *args)
+
+    monkeypatch.setattr(Client, "_score", scoring)
+    job = trees_job(min_clients=2, num_trees=1, cv_param={"need_cv": True, "n_splits": 2})
+    trained = going(job, THREE, [], [(), ["south"]])
+    first, second = trained.progress.details["cv"]["folds"]
+    assert {len(one["clients"]) for fold in (first, second) for one in fold["participation"]} == {3}
+    assert first["rows"] + second["rows"] < 950
+    assert ("uncounted" in first, second["uncounted"]) == (False, ["south"])
+    assert "The row count and metrics of fold 2 lack the rows of south." in trained.progress.warnings
 
 
 def record(monkeypatch, folder):

@@ -9,7 +9,17 @@ from leveret_core.data.style import Style
 from leveret_core.errors import InputError, LeveretError
 from leveret_core.horizontal.conventions import check_kind, common_classes
 from leveret_core.horizontal.row_keys import row_keys
-from tests.horizontal.clients import halves, logistic_job, same_tensors, table, train
+from leveret_core.models.predictor import load_predictor
+from tests.horizontal.clients import (
+    breaking,
+    deal,
+    halves,
+    logistic_job,
+    same_tensors,
+    table,
+    train,
+    trees_job,
+)
 
 
 def test_each_client_is_read_in_its_own_way_and_only_a_common_way_is_remembered():
@@ -65,3 +75,57 @@ def test_rows_that_are_alike_get_keys_of_their_own_which_never_change():
     frame = pd.DataFrame({"band": ["low", "low", "LOW ", None], "x": [0.0, -0.0, 0.0, None]})
     keys = row_keys(dataset_from_frame(frame, name="rows", id=None), np.zeros(4, np.int64))
     assert keys == ["d93d309b3183060d", "9da93ed9e54a8db9", "108e068111eebf6b", "d9eef7f073d37c42"]
+
+
+DAYS = pd.Timestamp("1975-01-01") + pd.to_timedelta(np.arange(180) * 97, "D")
+QUORUM = trees_job(min_clients=2, num_trees=4)
+
+
+def with_a_late_host(frames, absences=(["south"], ())):
+    moments = range(2, len(absences) + 1)
+    return train(QUORUM, frames, role=breaking(*moments), absences=absences, checkpoint_seconds=0, tidy=True)
+
+
+def about_styles(trained):
+    said = [one for one in trained.progress.warnings if "day and month" in one]
+    return trained.bundle.manifest.preprocessing["styles"], said
+
+
+@pytest.mark.parametrize(
+    "absences", [(["south"], ()), pytest.param((["south"], ["north"], ["south"]), marks=pytest.mark.long)]
+)
+def test_a_host_that_comes_late_has_the_same_say_in_the_ways_that_are_remembered(absences):
+    """Its dates are also decades earlier, which moves the century of two-digit years."""
+
+    def written(frame, order, marks, years=0):
+        days = frame.since - pd.DateOffset(years=years)
+        amounts = [f"{value:,.2f}".translate(str.maketrans(",.", marks)) for value in frame.x1 * 100]
+        return frame.assign(since=days.dt.strftime(order), x1=amounts)
+
+    bank, north, south = deal(table(180).assign(since=DAYS), 60, 120)
+    frames = [written(bank, "%d/%m/%Y", ".,"), written(north, "%d/%m/%Y", ".,")]
+    frames.append(written(south, "%m/%d/%Y", ",.", years=70))
+    late = with_a_late_host(frames, absences)
+    styles, warnings = about_styles(late)
+    assert (styles["since"]["date_order"], styles["x1"]["decimal"], len(warnings)) == (None, None, 1)
+    assert (styles, warnings) == about_styles(train(QUORUM, frames))
+    with pytest.raises(InputError, match="since"):
+        dataset_from_frame(
+            frames[2].head(1).assign(since="01/02/1950"),
+            name="rows",
+            kinds=load_predictor(late.bundle).preprocessor.settled,
+        )
+
+
+@pytest.mark.parametrize(
+    ("norths", "absences", "message"),
+    [
+        (np.nan, (["south"], ()), "'since' holds dates at south, but was empty.*Submit the job again"),
+        (7.5, (["south"], ["north"]), "'since' holds dates at south, but numbers at north"),
+    ],
+)
+def test_a_late_hosts_dates_are_never_taken_for_numbers(norths, absences, message):
+    bank, north, south = deal(table(180).assign(since=DAYS), 60, 120)
+    with pytest.raises(LeveretError, match=message) as caught:
+        with_a_late_host([bank.assign(since=np.nan), north.assign(since=norths), south], absences)
+    assert caught.value.party == "south"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,16 @@ from leveret_core.data.names import column_key
 from leveret_core.data.preprocess import Impute, Preprocessor, refuse_gaps
 from leveret_core.data.style import Style
 from leveret_core.errors import InputError
-from leveret_core.horizontal.conventions import ByClient, check_kind, common_classes, common_styles, told
+from leveret_core.horizontal.conventions import (
+    ByClient,
+    Spans,
+    check_kind,
+    check_late_kind,
+    common_classes,
+    common_styles,
+    told,
+    year_spans,
+)
 from leveret_core.horizontal.job import HorizontalJob
 from leveret_core.horizontal.row_keys import row_keys
 from leveret_core.horizontal.set_aside import counted
@@ -31,6 +40,10 @@ class AgreedRows:
     validate: Dataset
     kinds: dict[str, Kind]
     classes: list[Label] | None
+    held: dict[str, ByClient] = field(default_factory=dict)
+    """How each column is written at every client that the job has met. A warm start needs none of this."""
+    spans: Spans = field(default_factory=dict)
+    met: list[str] = field(default_factory=list)
 
     def targets(self, dataset: Dataset) -> NDArray[Any]:
         assert dataset.labels is not None
@@ -40,8 +53,15 @@ class AgreedRows:
 
     def terms(self, warm_start: bool) -> dict[str, Any]:
         """What holds for the rest of the job, whoever comes or goes. A warm start agrees on no styles."""
-        styles = {} if warm_start else {name: one.model_dump() for name, one in self.train.styles.items()}
-        return {"kinds": self.kinds, "classes": self.classes, "styles": styles}
+        held = {name: {client: told(one) for client, one in by.items()} for name, by in self.held.items()}
+        ways = {"held": {} if warm_start else held, "spans": self.spans, "met": self.met}
+        return {"kinds": self.kinds, "classes": self.classes} | ways
+
+    def restyled(self, fitted: Preprocessor) -> Preprocessor:
+        """An earlier attempt's preprocessor, without the ways that a host which came since does not share."""
+        if not self.held:
+            return fitted
+        return fitted.model_copy(update={"styles": {name: self.train.styles[name] for name in fitted.styles}})
 
 
 def load_own(ctx: Context, job: HorizontalJob, classifies: bool, impute: Impute) -> Dataset:
@@ -77,6 +97,8 @@ def agree_on_rows(
 ) -> AgreedRows:
     """`terms` are those of an earlier attempt, which may have had other clients.
 
+    A host that comes late is compared with all that came before it, whether or not they are here now.
+
     A private job settles no classes here, and tells nothing of its values' range.
     """
     assert own.labels is not None
@@ -91,12 +113,16 @@ def agree_on_rows(
     )
 
     def settle() -> tuple[AgreedRows, dict[str, ByClient]]:
-        held = _common_columns(job, ctx.party, own.name, notes)
+        held = _common_columns(job, ctx.party, own.name, notes, terms["held"] if terms else {})
+        inherited = {column_key(name): one.kind for name, one in own.styles.items()} if ctx.model else {}
         kinds: dict[str, Kind] = {
-            name: next((one.kind for one in held[name].values()), "number") for name in held
+            name: next((one.kind for one in held[name].values()), inherited.get(column_key(name), "number"))
+            for name in held
         }
         if terms:
             kinds, classes = terms["kinds"], terms["classes"]
+            for name in () if ctx.model else held:
+                check_late_kind(name, kinds[name], held[name], ctx.party, own.name)
         else:
             classes = _common_classes(ctx, notes) if classifies else None
         train = _renamed(own, kinds)
@@ -122,12 +148,11 @@ def agree_on_rows(
         )
     if ctx.model:
         return agreed
-    if terms:
-        styles = {name: Style.model_validate(style) for name, style in terms["styles"].items()}
-    else:
-        shown = agreed.train.take([]) if private else counted(ctx, agreed.train)
-        styles = common_styles(team, shown, held, ctx.warn)
-    return replace(agreed, train=replace(agreed.train, styles=styles))
+    met, spans = (terms["met"], terms["spans"]) if terms else ([], {})
+    if new := [client for client in team.clients if client not in met]:
+        spans = year_spans(team, agreed.train.take([]) if private else counted(ctx, agreed.train), spans)
+    train = replace(agreed.train, styles=common_styles(agreed.kinds, held, spans, ctx.warn))
+    return replace(agreed, train=train, held=held, spans=spans, met=met + new)
 
 
 def _read(ctx: Context, job: HorizontalJob, name: str, styles: dict[str, Style] | None) -> Dataset:
@@ -151,7 +176,7 @@ def _filled_styles(dataset: Dataset, private: bool) -> dict[str, dict[str, objec
 
 
 def _common_columns(
-    job: HorizontalJob, party: str, dataset: str, notes: dict[str, Any]
+    job: HorizontalJob, party: str, dataset: str, notes: dict[str, Any], earlier: dict[str, Any]
 ) -> dict[str, ByClient]:
     """Each client checks its own side, so that an error names the party that must act."""
     if notes[party]["shape"] != notes[job.guest]["shape"]:
@@ -174,6 +199,7 @@ def _common_columns(
     columns: dict[str, ByClient] = {}
     for name in notes[job.guest]["columns"]:
         found = {client: style for client in notes if (style := held[client].get(column_key(name)))}
+        found = earlier.get(name, {}) | found
         columns[name] = {client: Style.model_validate(style) for client, style in found.items()}
         check_kind(name, columns[name], party, dataset)
     return columns

@@ -162,7 +162,8 @@ class Client:
                     raise InputError("too_few_rows", "A fold has no rows. Lower 'cv_param.n_splits'.")
                 periods = self._fit(learner, f"fold {fold + 1} of {self._fold_count}").course.periods
                 found = {"fold": fold + 1, "rows": held.pooled, "metrics": self._score(learner, held)}
-                self._folds.append(found | ({"participation": periods} if periods else {}))
+                absences = {"participation": periods, "uncounted": self._ctx.absent}
+                self._folds.append(found | {key: value for key, value in absences.items() if value})
         self._ctx.report(details={"cv": summarise_folds(self._folds)})
 
     @contextmanager
@@ -182,7 +183,7 @@ class Client:
             ctx.warn(f"Early stopping had no rows to validate on without {', '.join(ctx.absent)}.")
         rows, settled = train.dataset, self._resumed.pop("settled", {})
         if settled:
-            preprocessor = Preprocessor.model_validate(settled["preprocessor"])
+            preprocessor = agreed.restyled(Preprocessor.model_validate(settled["preprocessor"]))
         else:
             preprocessor = self._preprocessor(rows)
             settled["preprocessor"] = preprocessor.model_dump()

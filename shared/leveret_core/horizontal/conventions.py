@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from leveret_core.data import centuries
 from leveret_core.data.dataset import Dataset, bad_data
 from leveret_core.data.labels import Label, merge_classes
-from leveret_core.data.style import Style
+from leveret_core.data.style import Kind, Style
 from leveret_core.errors import InputError
 from leveret_core.learning.binning import extremes
 from leveret_core.learning.pool import Pool
@@ -20,7 +22,9 @@ from leveret_core.learning.pool import Pool
 Value = TypeVar("Value")
 Warn = Callable[[str], None]
 ByClient = Mapping[str, Style]
-"""One column's style at each client that has a cell in it, in the job's order."""
+"""One column's style at each client that has a cell in it, in the order in which they came."""
+Spans = Mapping[str, tuple[float, float]]
+"""The first and last year of each column of dates; zeros where it has none."""
 
 
 def told(style: Style) -> dict[str, object]:
@@ -45,18 +49,41 @@ def check_kind(name: str, styles: ByClient, party: str, dataset: str) -> None:
     raise bad_data(dataset, problem)
 
 
-def common_styles(pool: Pool, rows: Dataset, held: Mapping[str, ByClient], warn: Warn) -> dict[str, Style]:
-    """For the model. `rows` are this client's, under the names that `held` has."""
-    dated = [name for name in held if name in rows.dates]
-    years = [centuries.telling_years(rows.column(name).to_numpy(float)) for name in dated]
-    spans = dict(zip(dated, extremes(pool, years), strict=True)) if dated else {}
+def check_late_kind(name: str, agreed: Kind, styles: ByClient, party: str, dataset: str) -> None:
+    """After `check_kind`, the two can differ only in a column that nobody had a cell in before."""
+    if party in styles and styles[party].kind != agreed:
+        problem = (
+            f"column '{name}' holds {styles[party].kind}s at {party}, but was empty at the clients that "
+            f"began the job without it, and is trained on as {agreed}s. Submit the job again while {party} "
+            "runs, or list the column under the guest's 'exclude'."
+        )
+        raise bad_data(dataset, problem)
+
+
+def year_spans(pool: Pool, rows: Dataset, earlier: Spans) -> Spans:
+    """Of the pooled rows, and of those that `earlier` was found from."""
+    dated = [name for name in rows.columns if name in rows.dates]
+    years = [
+        np.append(
+            centuries.telling_years(rows.column(name).to_numpy(float)),
+            [year for year in earlier.get(name, ()) if year],
+        )
+        for name in dated
+    ]
+    return dict(zip(dated, extremes(pool, years), strict=True)) if dated else {}
+
+
+def common_styles(
+    kinds: Mapping[str, Kind], held: Mapping[str, ByClient], spans: Spans, warn: Warn
+) -> dict[str, Style]:
+    """For the model."""
     common = {}
     for name, by_client in held.items():
         styles = by_client.values()
         decimal = _shared(style.decimal for style in styles)
         order, mark = _shared((style.date_order, style.date_mark) for style in styles) or (None, None)
         common[name] = Style(
-            kind=rows.styles[name].kind,
+            kind=kinds[name],
             decimal=decimal,
             thousands=bool(decimal) and any(style.thousands for style in styles),
             date_order=order,

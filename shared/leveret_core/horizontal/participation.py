@@ -53,13 +53,17 @@ def about_absences(
             yield f"The model lacks the rows of {host} in {_rounds(missed)} of {kept}, when it was absent."
         if any(host not in one["clients"] for one in in_folds):
             yield f"Cross-validation lacks the rows of {host} in some rounds or folds."
+    short = [fold for fold in folds if "uncounted" in fold]
+    for fold in short:
+        hosts = ", ".join(fold["uncounted"])
+        yield f"The row count and metrics of fold {fold['fold']} lack the rows of {hosts}."
     if ctx.job.private:
         if ctx.absent:
             yield f"The metrics lack the rows of {', '.join(ctx.absent)}."
         return
     if ctx.absent:
         yield f"The row count, metrics and distributions for drift lack the rows of {', '.join(ctx.absent)}."
-    if ctx.absent or any(one["clients"] != ctx.job.holders() for one in periods + in_folds):
+    if ctx.absent or short or any(one["clients"] != ctx.job.holders() for one in periods + in_folds):
         yield (
             f"While a client was absent, each of the others set aside {LEAST_SHARE:.0%} to {MOST_SHARE:.0%} "
             "of its rows, so that no two sums would differ by just that client's values."
