@@ -3,8 +3,10 @@ import os
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from scipy.stats import chisquare
 
+from leveret_core.crypto import masks
 from leveret_core.crypto.masks import Masks, Notes, accumulate, new_group_secret, open_group_secret
 from leveret_core.errors import ProtocolError
 
@@ -70,6 +72,23 @@ def test_no_mask_is_used_twice():
     for words in rounds:
         client.hide(words)
     assert len(np.unique(rounds)) == rounds.size
+
+
+@pytest.mark.parametrize("route", [masks._by_ctr, masks._by_gcm])
+def test_either_route_gives_aes_256_of_a_counter_that_never_repeats(route, monkeypatch):
+    """So machines that chose differently agree. The third share here needs another nonce."""
+    monkeypatch.setattr(masks, "_quickest", lambda: route)
+    monkeypatch.setattr(masks, "_BYTES_A_NONCE", 100_000)
+    secret = os.urandom(32)
+    shares = [np.zeros(7, np.uint8), np.zeros(20_001, "<u4"), np.zeros(3000, "<u8")]
+    stream = masks._Stream(secret)
+    for share in shares:
+        masks._apply([(stream, 1)], share)
+    assert len(key := masks._derive(secret, "mask")) == 32
+    aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+    for nonce, parts in enumerate([shares[:2], shares[2:]]):
+        counters = b"".join(nonce.to_bytes(12) + count.to_bytes(4) for count in range(2, 6000))
+        assert aes.update(counters).startswith(b"".join(part.tobytes() for part in parts))
 
 
 def test_notes_open_in_order_and_hide_their_length():

@@ -10,9 +10,12 @@ A share is an array of 32- or 64-bit words, added word by word, or of bytes, add
 
 from __future__ import annotations
 
+import itertools
 import os
+import timeit
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,10 +30,12 @@ from numpy.typing import NDArray
 from leveret_core.errors import ProtocolError
 
 Words = NDArray[Any]
+Route = Callable[[bytes, bytes], CipherContext]
 WORD_TYPES = (np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64))
 
 _BLOCK_BYTES = 1 << 16  # A block of keystream is used while it is still in the processor's cache.
 _ZEROS = memoryview(bytes(_BLOCK_BYTES))
+_BYTES_A_NONCE = 1 << 35  # Half of what GCM's counter of 32 bits reaches.
 _NOTE_BYTES = 4096
 
 
@@ -44,12 +49,43 @@ def accumulate(total: Words, words: Words, sign: int = 1) -> None:
         (np.add if sign > 0 else np.subtract)(total, words, out=total)
 
 
-def _stream(secret: bytes) -> CipherContext:
-    return Cipher(algorithms.AES(_derive(secret, "mask")), modes.CTR(bytes(16))).encryptor()
+def _by_ctr(key: bytes, nonce: bytes) -> CipherContext:
+    return Cipher(algorithms.AES(key), modes.CTR(nonce + (2).to_bytes(4, "big"))).encryptor()
 
 
-def _apply(streams: Sequence[tuple[CipherContext, int]], words: Words) -> None:
+def _by_gcm(key: bytes, nonce: bytes) -> CipherContext:
+    """The same keystream, since GCM encrypts by counting from 2. Its tag is never made."""
+    return Cipher(algorithms.AES(key), modes.GCM(nonce)).encryptor()
+
+
+@cache
+def _quickest() -> Route:
+    """On some processors OpenSSL has vector instructions for GCM and none for CTR. Peers need not agree."""
+    block = bytearray(_BLOCK_BYTES + 16)
+
+    def seconds(route: Route) -> float:
+        fill = partial(route(bytes(32), bytes(12)).update_into, _ZEROS, block)
+        return min(timeit.repeat(fill, number=1, repeat=10))
+
+    return min((_by_ctr, _by_gcm), key=seconds)
+
+
+class _Stream:
+    def __init__(self, secret: bytes) -> None:
+        self._key, self._nonces, self._left = _derive(secret, "mask"), itertools.count(), -1
+
+    def next(self, size: int) -> CipherContext:
+        """What gives the next `size` bytes, as it encrypts that many zeros."""
+        if size > self._left:
+            self._cipher = _quickest()(self._key, next(self._nonces).to_bytes(12, "big"))
+            self._left = _BYTES_A_NONCE
+        self._left -= size
+        return self._cipher
+
+
+def _apply(signed: Sequence[tuple[_Stream, int]], words: Words) -> None:
     """Add or subtract each stream, as its sign says. All meet one block of `words` before the next."""
+    streams = [(stream.next(words.nbytes), sign) for stream, sign in signed]
     if words.dtype == np.uint8:
         for stream, sign in streams:
             accumulate(words, np.frombuffer(stream.update(bytes(len(words))), np.uint8), sign)
@@ -67,10 +103,10 @@ class Masks:
     """One client's masks. All clients must hide and reveal arrays of the same sizes in the same order."""
 
     def __init__(self, party: str, pair_secrets: Mapping[str, bytes], group_secret: bytes) -> None:
-        self._group = _stream(group_secret)
-        self._added = [(_stream(secret), 1 if party < peer else -1) for peer, secret in pair_secrets.items()]
+        self._group = _Stream(group_secret)
+        self._added = [(_Stream(secret), 1 if party < peer else -1) for peer, secret in pair_secrets.items()]
         if party < min(pair_secrets):
-            self._added.append((_stream(group_secret), 1))
+            self._added.append((_Stream(group_secret), 1))
 
     def hide(self, words: Words) -> None:
         """Turn this client's values into its share, in place."""
