@@ -8,6 +8,7 @@ is a single float. The counts are exact, so the cells do not depend on who holds
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,22 +141,23 @@ def _refine(
     for shift in range(64 - _BITS, -1, -_BITS):
         if not (unfinished := [at for at, choice in enumerate(chosen) if choice.any()]):
             break
-        width = np.uint64(1 << shift)
-        firsts = {at: (found[at].first[chosen[at], None] + _PARTS * width).reshape(-1) for at in unfinished}
-        own = [keys[at].count(first, first + (width - 1)) for at, first in firsts.items()]
-        pooled = np.split(pool.add(np.concatenate(own, dtype=np.int64)), np.cumsum([*map(len, own)]))
-        for (at, first), counts in zip(firsts.items(), pooled, strict=False):
-            found[at] = _replaced(found[at], chosen[at], Cells(first, first + (width - 1), counts))
-            chosen[at] = matters(found[at]) & (found[at].last - found[at].first == width - 1)
+        reach, starts = np.uint64((1 << shift) - 1), [found[at].first[chosen[at]] for at in unfinished]
+        first = (np.concatenate(starts)[:, None] + (_PARTS << np.uint64(shift))).reshape(-1)
+        last, ends = first + reach, accumulate((len(_PARTS) * len(some) for some in starts), initial=0)
+        parts = dict(zip(unfinished, starmap(slice, pairwise(ends)), strict=True))
+        own = [keys[at].count(first[part], last[part]) for at, part in parts.items()]
+        pooled = pool.add(np.concatenate(own, dtype=np.int64))
+        for at, part in parts.items():
+            found[at] = _replaced(found[at], chosen[at], Cells(first[part], last[part], pooled[part]))
+            chosen[at] = matters(found[at]) & (found[at].last - found[at].first == reach)
     return found
 
 
 def _replaced(cells: Cells, cut: NDArray[np.bool_], parts: Cells) -> Cells:
     """`cells` with those that were cut replaced by their parts that hold values."""
-    fields: list[Any] = [
-        np.append(old[~cut], new[parts.counts > 0]) for old, new in zip(cells, parts, strict=True)
-    ]
-    order = fields[0].argsort()
+    fields: list[Any] = [np.concatenate(both) for both in zip(cells, parts, strict=True)]
+    (kept,) = np.concatenate([~cut, parts.counts > 0]).nonzero()
+    order = kept[fields[0][kept].argsort(kind="stable")]
     return Cells(*(field[order] for field in fields))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,15 @@ class Binned:
     codes: NDArray[Any]
     features: Sequence[Feature]
 
+    @cached_property
+    def starts(self) -> NDArray[np.int32]:
+        """Where each feature's bins begin when all lie end to end, and where the last end."""
+        return np.cumsum([0, *(feature.size for feature in self.features)], dtype=np.int32)
+
+    @cached_property
+    def _widest(self) -> int:
+        return max(feature.size for feature in self.features)
+
     def only(self, chosen: NDArray[np.intp]) -> Binned:
         if len(chosen) == len(self.features):
             return self
@@ -50,15 +60,17 @@ class Binned:
         if not split:
             return np.zeros(len(places), bool)
         # Nodes after the last that is split share one row, which sends nobody right.
-        rules = np.zeros((max(split) + 2, max(feature.size for feature in self.features)), bool)
+        rules = np.zeros((max(split) + 2, self._widest), bool)
         tested = np.zeros(len(rules), np.intp)
         for number, node in split.items():
             assert node.split
             tested[number], feature = node.split.feature, self.features[node.split.feature]
             rules[number, : feature.size] = goes_right(feature, node.split.code, node.split.missing_left)
-        at = np.minimum(places, len(rules) - 1)
-        codes = self.codes.ravel().take(np.arange(0, self.codes.size, len(self.features)) + tested.take(at))
-        return np.asarray(rules.ravel().take(at * rules.shape[1] + codes))
+        cells = tested.take(places, mode="clip")
+        cells += np.arange(0, self.codes.size, len(self.features))
+        at = places * self._widest
+        at += self.codes.ravel().take(cells)
+        return np.asarray(rules.ravel().take(at, mode="clip"))
 
 
 def histograms(
@@ -68,29 +80,31 @@ def histograms(
 
     `terms` holds whole numbers whose magnitudes add up to less than 2^53, so that floats sum them exactly.
     """
-    codes, sizes = binned.codes.take(rows, axis=0), [feature.size for feature in binned.features]
+    codes, starts = binned.codes.take(rows, axis=0), binned.starts
     channels = np.ones((len(rows), len(terms) + 1))
-    channels[:, :-1] = terms.take(rows, axis=1).T
+    for channel, term in zip(channels.T, terms, strict=False):
+        channel[:] = term.take(rows)
     workers = effective_n_jobs(None) if codes.size > SPREAD_ABOVE else 1
     if workers == 1:
-        return _count(codes, slots, slot_count, channels, sizes)
+        return _count(codes, slots, slot_count, channels, starts)
     parts = _parts(len(rows), -(-len(rows) // workers))
-    jobs = (delayed(_count)(codes[part], slots[part], slot_count, channels[part], sizes) for part in parts)
+    jobs = (delayed(_count)(codes[part], slots[part], slot_count, channels[part], starts) for part in parts)
     return np.asarray(sum(Parallel()(jobs)))
 
 
 def _count(
-    codes: NDArray[Any], slots: NDArray[np.intp], slot_count: int, channels: Floats, sizes: list[int]
+    codes: NDArray[Any], slots: NDArray[np.intp], slot_count: int, channels: Floats, starts: NDArray[np.int32]
 ) -> NDArray[np.int64]:
     """One sparse product adds up all channels: its matrix has a 1 at each bin that a row falls in."""
-    bins, width = sum(sizes), len(sizes)
-    first_bins = np.add.outer(np.arange(slot_count) * bins, np.cumsum([0, *sizes[:-1]])).astype(np.int32)
+    bins, width = int(starts[-1]), len(starts) - 1
+    first_bins = np.arange(0, slot_count * bins, bins, np.int32)[:, None] + starts[:-1]
     sums = np.zeros((slot_count * bins, channels.shape[1]))
     for part in _parts(len(codes), max(1, max(_CELLS_AT_ONCE, sums.size) // width)):
         places = first_bins.take(slots[part], axis=0)
         places += codes[part]
         row_starts = np.arange(0, places.size + 1, width, dtype=np.int32)
-        ones = _ONES[: places.size] if places.size <= len(_ONES) else np.ones(places.size)
+        # SciPy would copy a short slice of a long array, but cannot see that this is one.
+        ones = np.frombuffer(_ONES.data[: places.size]) if places.size <= len(_ONES) else np.ones(places.size)
         members = csc_array((ones, places.ravel(), row_starts), (len(sums), len(places)))
         sums += members @ channels[part]
     return sums.reshape(slot_count, bins, -1).transpose(0, 2, 1).astype(np.int64, order="C")

@@ -13,7 +13,7 @@ from leveret_core.learning.trees.settings import TreesParams
 
 def output_groups(params: TreesParams, outputs: int) -> list[NDArray[np.intp]]:
     """The outputs that share each tree of a round."""
-    return np.split(np.arange(outputs), 1 if params.multi_mode == "multi_output" else outputs)
+    return list(np.arange(outputs).reshape(1 if params.multi_mode == "multi_output" else outputs, -1))
 
 
 def drawn_features(params: TreesParams, tree: int, width: int) -> NDArray[np.intp]:

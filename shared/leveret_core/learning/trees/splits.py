@@ -128,7 +128,8 @@ class Splitter:
         """How far these values, or else the best ones, lower the loss."""
         gradients, damped = self._penalised(moments)
         if values is None:
-            return np.asarray((gradients * gradients / damped).sum(axis=1))
+            merits = np.divide(gradients * gradients, damped, out=damped)
+            return merits[:, 0] if self._outputs == 1 else np.asarray(merits.sum(axis=1))
         return np.asarray(-(values * (2 * gradients + damped * values)).sum(axis=1))
 
     def _penalised(self, moments: Floats) -> tuple[Floats, Floats]:
