@@ -19,6 +19,7 @@ from leveret_core.learning.trees.splits import Feature, goes_right
 SPREAD_ABOVE = 8_000_000
 """Cells in one histogram from which handing the work to joblib's workers pays."""
 _CELLS_AT_ONCE = 1 << 17
+_CELLS_KEPT = 1 << 20  # At 12 bytes each.
 _ONES = np.ones(_CELLS_AT_ONCE)
 _ABOVE_ALL = 1e300  # The threshold of a split that parts gaps from values.
 
@@ -50,6 +51,11 @@ class Binned:
     def _widest(self) -> int:
         return max(feature.size for feature in self.features)
 
+    @cached_property
+    def at_the_root(self) -> csc_array:
+        """Every row's bins, which are the same for each tree."""
+        return _members(self.codes + self.starts[:-1], int(self.starts[-1]))
+
     def only(self, chosen: NDArray[np.intp]) -> Binned:
         if len(chosen) == len(self.features):
             return self
@@ -76,14 +82,16 @@ class Binned:
 def histograms(
     binned: Binned, rows: NDArray[np.intp], slots: NDArray[np.intp], slot_count: int, terms: Floats
 ) -> NDArray[np.int64]:
-    """Slots × (terms, then a count) × all features' bins end to end. `slots` has one for each of `rows`.
+    """Slots × (terms, then a count) × all features' bins end to end. `rows` rise, and each has its slot.
 
     `terms` holds whole numbers whose magnitudes add up to less than 2^53, so that floats sum them exactly.
     """
-    codes, starts = binned.codes.take(rows, axis=0), binned.starts
     channels = np.ones((len(rows), len(terms) + 1))
     for channel, term in zip(channels.T, terms, strict=False):
         channel[:] = term.take(rows)
+    if slot_count == 1 and len(rows) == len(binned.codes) and binned.codes.size <= _CELLS_KEPT:
+        return np.asarray((binned.at_the_root @ channels).T[None].astype(np.int64, order="C"))
+    codes, starts = binned.codes.take(rows, axis=0), binned.starts
     workers = effective_n_jobs(None) if codes.size > SPREAD_ABOVE else 1
     if workers == 1:
         return _count(codes, slots, slot_count, channels, starts)
@@ -95,19 +103,23 @@ def histograms(
 def _count(
     codes: NDArray[Any], slots: NDArray[np.intp], slot_count: int, channels: Floats, starts: NDArray[np.int32]
 ) -> NDArray[np.int64]:
-    """One sparse product adds up all channels: its matrix has a 1 at each bin that a row falls in."""
+    """One sparse product adds up all channels."""
     bins, width = int(starts[-1]), len(starts) - 1
     first_bins = np.arange(0, slot_count * bins, bins, np.int32)[:, None] + starts[:-1]
     sums = np.zeros((slot_count * bins, channels.shape[1]))
     for part in _parts(len(codes), max(1, max(_CELLS_AT_ONCE, sums.size) // width)):
         places = first_bins.take(slots[part], axis=0)
         places += codes[part]
-        row_starts = np.arange(0, places.size + 1, width, dtype=np.int32)
-        # SciPy would copy a short slice of a long array, but cannot see that this is one.
-        ones = np.frombuffer(_ONES.data[: places.size]) if places.size <= len(_ONES) else np.ones(places.size)
-        members = csc_array((ones, places.ravel(), row_starts), (len(sums), len(places)))
-        sums += members @ channels[part]
+        sums += _members(places, len(sums)) @ channels[part]
     return sums.reshape(slot_count, bins, -1).transpose(0, 2, 1).astype(np.int64, order="C")
+
+
+def _members(places: NDArray[np.int32], bins: int) -> csc_array:
+    """Bins × rows, with a 1 at each of a row's `places`."""
+    row_starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
+    # SciPy would copy a short slice of a long array, but cannot see that this is one.
+    ones = np.frombuffer(_ONES.data[: places.size]) if places.size <= len(_ONES) else np.ones(places.size)
+    return csc_array((ones, places.ravel(), row_starts), (bins, len(places)))
 
 
 def _parts(count: int, step: int) -> list[slice]:
