@@ -44,6 +44,8 @@ class LinkBroken(UnreachableError):
 
 @dataclass
 class _Peer:
+    changed: threading.Condition
+    """Each peer has its own, so that a hub is not woken by those it does not wait for."""
     hello: bytes | None = None
     sealing: AESGCM | None = None
     unsealing: AESGCM | None = None
@@ -94,8 +96,8 @@ class Link:
         self._bus = bus
         self._patience = patience
         self._mailbox = f"job.{session.job}.{session.attempt}"
-        self._peers = {name: _Peer() for name in peers}
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._peers = {name: _Peer(threading.Condition(self._lock)) for name in peers}
         self._failure: LeveretError | None = None
         self._closed, self._beat_owed = threading.Event(), threading.Event()
         self._beaten_at = self._awake_since = time.monotonic()
@@ -130,17 +132,17 @@ class Link:
     def _send_chunk(self, name: str, kind: Kind, chunk: bytes | memoryview) -> None:
         peer = self._peers[name]
         with peer.sending:
-            with self._changed:
+            with self._lock:
                 peer.chunks_sent += 1
                 peer.window.sent(peer.chunks_sent, len(chunk), time.monotonic())
             size = self._post(name, kind, peer.chunks_sent, chunk)
-        with self._changed:
+        with self._lock:
             self.bytes_sent += size
 
     def receive(self, sender: str, *expected: type[Expected]) -> Expected:
         """The next message from `sender`, which must be of one of the `expected` types."""
         peer = self._peers[sender]
-        with self._changed:
+        with self._lock:
             peer.awaited = True
             try:
                 self._wait(sender, lambda: bool(peer.inbox))
@@ -174,7 +176,7 @@ class Link:
 
     def _wait(self, name: str, ready: Callable[[], bool]) -> None:
         peer, me = self._peers[name], self.session.party
-        with self._changed:
+        with self._lock:
             began = time.monotonic()
             while not ready():
                 if self._failure:
@@ -191,7 +193,7 @@ class Link:
                     raise ProtocolError(
                         "stalled", f"{problem} Check its machine, or make the job smaller.", name
                     )
-                self._changed.wait(_POLL_SECONDS)
+                peer.changed.wait(_POLL_SECONDS)
 
     def _post(self, to: str, kind: Kind, sequence: int, body: bytes | memoryview) -> int:
         envelope = Envelope(self.session.job, self.session.attempt, self.session.party, to, kind, sequence)
@@ -227,7 +229,7 @@ class Link:
             if peer.hello is None:
                 self._post(name, Kind.HELLO, 0, self.handshake.hello)
                 return
-            with self._changed:
+            with self._lock:
                 beat = _BEAT.pack(peer.chunks_sent, peer.chunks_received, peer.waited_for)
                 peer.beats_sent, peer.owed_beat = peer.beats_sent + 1, False
             self._post(name, Kind.BEAT, peer.beats_sent, beat)
@@ -246,12 +248,15 @@ class Link:
                 self._on_hello(envelope, bytes(body))
             else:
                 self._on_sealed(envelope, body)
+            concerned = [] if envelope.kind is Kind.PART else [envelope.sender]
         except BadFrame as reason:
             self.dropped[str(reason)] += 1
+            return
         except LeveretError as error:
-            self._failure = self._failure or error
-        with self._changed:
-            self._changed.notify_all()
+            self._failure, concerned = self._failure or error, list(self._peers)
+        with self._lock:
+            for name in concerned:
+                self._peers[name].changed.notify_all()
 
     def _on_hello(self, envelope: Envelope, hello: bytes) -> None:
         me, name = self.session.party, envelope.sender
@@ -286,7 +291,7 @@ class Link:
         sent_before, received, waits = _BEAT.unpack(body) if is_beat else (envelope.sequence - 1, 0, False)
         if sent_before > peer.chunks_received:
             raise LinkBroken("message_lost", f"A message from {name} was lost on its way.")
-        with self._changed:
+        with self._lock:
             stalled = waits and received == peer.chunks_sent and peer.waited_for
             peer.stalled_beats = peer.stalled_beats + 1 if stalled else 0
             if is_beat:
