@@ -44,6 +44,14 @@ def test_masks_cancel_exactly_round_after_round(dtype, names):
             assert np.array_equal(revealed, values.sum(axis=0, dtype=dtype))
 
 
+def test_a_mask_does_not_depend_on_where_the_words_lie_in_memory():
+    pairs, group = {"b": os.urandom(32)}, os.urandom(32)
+    shares = [np.zeros(70_020, np.uint32)[skipped:][:70_001] for skipped in range(16)]
+    for share in shares:
+        Masks("a", pairs, group).hide(share)
+    assert len({share.tobytes() for share in shares}) == 1 and (shares[0] == 0).sum() < 3
+
+
 def test_bytes_are_added_as_one_wide_integer():
     clients, numbers = masks_of("a", "b", "c"), [2**500 - 1, 1, 3**200]
     _, total = shares_and_total(clients, [np.frombuffer(n.to_bytes(70, "little"), np.uint8) for n in numbers])

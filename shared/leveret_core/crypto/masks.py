@@ -33,8 +33,9 @@ Words = NDArray[Any]
 Route = Callable[[bytes, bytes], CipherContext]
 WORD_TYPES = (np.dtype(np.uint8), np.dtype(np.uint32), np.dtype(np.uint64))
 
-_BLOCK_BYTES = 1 << 16  # A block of keystream is used while it is still in the processor's cache.
+_BLOCK_BYTES = 1 << 17  # A block of keystream is used while it is still in the processor's cache.
 _ZEROS = memoryview(bytes(_BLOCK_BYTES))
+_LINE_BYTES = 64
 _BYTES_A_NONCE = 1 << 35  # Half of what GCM's counter of 32 bits reaches.
 _NOTE_BYTES = 4096
 
@@ -49,6 +50,17 @@ def accumulate(total: Words, words: Words, sign: int = 1) -> None:
         (np.add if sign > 0 else np.subtract)(total, words, out=total)
 
 
+def _to_a_line(array: Words) -> int:
+    """The bytes up to the start of a cache line. Vector instructions are slower across two."""
+    return -array.ctypes.data % _LINE_BYTES
+
+
+def _block(size: int) -> memoryview:
+    """Room for `size` bytes of keystream, with the slack that the cipher asks for."""
+    room = np.empty(size + 2 * _LINE_BYTES, np.uint8)
+    return room[_to_a_line(room) :].data
+
+
 def _by_ctr(key: bytes, nonce: bytes) -> CipherContext:
     return Cipher(algorithms.AES(key), modes.CTR(nonce + (2).to_bytes(4, "big"))).encryptor()
 
@@ -61,7 +73,7 @@ def _by_gcm(key: bytes, nonce: bytes) -> CipherContext:
 @cache
 def _quickest() -> Route:
     """On some processors OpenSSL has vector instructions for GCM and none for CTR. Peers need not agree."""
-    block = bytearray(_BLOCK_BYTES + 16)
+    block = _block(_BLOCK_BYTES)
 
     def seconds(route: Route) -> float:
         fill = partial(route(bytes(32), bytes(12)).update_into, _ZEROS, block)
@@ -90,9 +102,10 @@ def _apply(signed: Sequence[tuple[_Stream, int]], words: Words) -> None:
         for stream, sign in streams:
             accumulate(words, np.frombuffer(stream.update(bytes(len(words))), np.uint8), sign)
         return
-    step, block = _BLOCK_BYTES // words.itemsize, bytearray(min(words.nbytes, _BLOCK_BYTES) + 16)
-    for start in range(0, len(words), step):
-        part = words[start : start + step]
+    step, block = _BLOCK_BYTES // words.itemsize, _block(min(words.nbytes, _BLOCK_BYTES))
+    head = _to_a_line(words) // words.itemsize if len(words) > step else 0
+    for start, end in itertools.pairwise(sorted({0, *range(head, len(words), step), len(words)})):
+        part = words[start:end]
         zeros, mask = _ZEROS[: part.nbytes], np.frombuffer(block, words.dtype.newbyteorder("<"), len(part))
         for stream, sign in streams:
             stream.update_into(zeros, block)
