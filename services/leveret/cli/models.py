@@ -67,8 +67,6 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
 
     with workspace(home, site) as space:
         version = space.registry.version(model)
-        if periods := (space.registry.job(version["job"]) or {}).get("participation"):
-            version["lineage"]["participation"] = periods
     if as_json:
         say_json(version)
         return
@@ -87,7 +85,7 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
             **{key.replace("_", " "): value for key, value in privacy.items()},
         }
     )
-    say_participation(periods)
+    say_participation(version["lineage"].get("participation"))
     say_metrics(version["metrics"])
     say_privacy(spent)
     for warning in version["warnings"]:
