@@ -92,8 +92,7 @@ def test_either_route_gives_aes_256_of_a_counter_that_never_repeats(route, monke
     stream = masks._Stream(secret)
     for share in shares:
         masks._apply([(stream, 1)], share)
-    assert len(key := masks._derive(secret, "mask")) == 32
-    aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+    aes = Cipher(algorithms.AES256(masks._derive(secret, "mask")), modes.ECB()).encryptor()
     for nonce, parts in enumerate([shares[:2], shares[2:]]):
         counters = b"".join(nonce.to_bytes(12) + count.to_bytes(4) for count in range(2, 6000))
         assert aes.update(counters).startswith(b"".join(part.tobytes() for part in parts))
