@@ -121,8 +121,8 @@ def agree_on_rows(
         }
         if terms:
             kinds, classes = terms["kinds"], terms["classes"]
-            for name in () if ctx.model else held:
-                check_late_kind(name, kinds[name], held[name], ctx.party, own.name)
+            for column in () if ctx.model else held:
+                check_late_kind(column, kinds[column], held[column], ctx.party, own.name)
         else:
             classes = _common_classes(ctx, notes) if classifies else None
         train = _renamed(own, kinds)

@@ -105,7 +105,7 @@ def _count(
 ) -> NDArray[np.int64]:
     """One sparse product adds up all channels."""
     bins, width = int(starts[-1]), len(starts) - 1
-    first_bins = np.arange(0, slot_count * bins, bins, np.int32)[:, None] + starts[:-1]
+    first_bins = np.arange(0, slot_count * bins, bins, dtype=np.int32)[:, None] + starts[:-1]
     sums = np.zeros((slot_count * bins, channels.shape[1]))
     for part in _parts(len(codes), max(1, max(_CELLS_AT_ONCE, sums.size) // width)):
         places = first_bins.take(slots[part], axis=0)
