@@ -81,9 +81,11 @@ DAYS = pd.Timestamp("1975-01-01") + pd.to_timedelta(np.arange(180) * 97, "D")
 QUORUM = trees_job(min_clients=2, num_trees=4)
 
 
-def with_a_late_host(frames, absences=(["south"], ())):
+def with_a_late_host(frames, absences=(["south"], ()), **options):
     moments = range(2, len(absences) + 1)
-    return train(QUORUM, frames, role=breaking(*moments), absences=absences, checkpoint_seconds=0, tidy=True)
+    return train(
+        QUORUM, frames, role=breaking(*moments), absences=absences, checkpoint_seconds=0, tidy=True, **options
+    )
 
 
 def about_styles(trained):
@@ -129,3 +131,11 @@ def test_a_late_hosts_dates_are_never_taken_for_numbers(norths, absences, messag
     with pytest.raises(LeveretError, match=message) as caught:
         with_a_late_host([bank.assign(since=np.nan), north.assign(since=norths), south], absences)
     assert caught.value.party == "south"
+
+
+@pytest.mark.long
+def test_in_a_warm_start_the_model_says_what_a_column_holds_that_only_a_late_host_fills():
+    bank, north, south = frames = deal(table(180).assign(since=DAYS), 60, 120)
+    parent = train(QUORUM, frames)
+    late = with_a_late_host([bank.assign(since=np.nan), north.assign(since=np.nan), south], parent=parent)
+    assert late.progress.rows == 180 and about_styles(late) == about_styles(parent)
