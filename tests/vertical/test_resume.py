@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from leveret_core.crypto import layer_settings, shared_layer
 from leveret_core.runtime.entry import run
 from leveret_core.vertical import pace
 from leveret_core.vertical.messages import Blinded
@@ -86,6 +88,45 @@ def test_an_encrypted_job_resumes_with_other_shares_and_the_same_predictions(tmp
     assert (parts(unbroken)["bureau"].tensors["share"] != parts(broken)["bureau"].tensors["share"]).any()
     assert results(unbroken) == results(broken)
     assert scored(job, tmp_path, unbroken) == scored(job, tmp_path, broken)
+
+
+@pytest.mark.long_but_first
+def test_attempt_k_is_sized_for_its_own_share_of_the_bound_and_a_wider_modulus_changes_no_result(
+    tmp_path, monkeypatch
+):
+    def logging(role):
+        def logged(ctx):
+            cipher_of, attempt = shared_layer.cipher_of, ctx.link.session.attempt
+
+            def sized(settings, at_guest):
+                with (tmp_path / f"{ctx.order.kind}.{ctx.role}").open("a") as log:
+                    print(attempt, 1 / settings.layers, settings.modulus_bits, file=log)
+                return cipher_of(settings, at_guest)
+
+            shared_layer.cipher_of = sized
+            return role(ctx)
+
+        return logged
+
+    write_tables(tmp_path, rows=200)
+    job = small_job(encrypt_param=LATTICE, epochs=1, batch_size=64)
+    settings = layer_settings.LayerSettings("lattice", 6, 8, 64, steps=8, layers=2)
+    monkeypatch.setattr(layer_settings, "MARGIN_BITS", int(layer_settings.job_margin(settings)))
+    unbroken, broken = (
+        train(job, tmp_path),
+        train(job, tmp_path, logging(crashing(2, 2)), checkpoint_seconds=0),
+    )
+    monkeypatch.setattr(layer_settings, "MARGIN_BITS", 40)
+    assert results(unbroken) == results(broken)
+    resumed = scored(job, tmp_path, broken, role=logging(crashing(2)), checkpoint_seconds=0)
+    assert scored(job, tmp_path, unbroken) == resumed
+    for role in ("guest", "host"):
+        assert np.loadtxt(tmp_path / f"train.{role}").tolist() == [
+            [1, 1 / 2, 176],
+            [2, 1 / 6, 184],
+            [3, 1 / 12, 184],
+        ]
+        assert np.loadtxt(tmp_path / f"predict.{role}")[:, 1].tolist() == [1 / 2, 1 / 6]
 
 
 def test_a_baseline_and_a_fallback_go_on_from_their_own_checkpoints(tmp_path):

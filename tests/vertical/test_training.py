@@ -119,7 +119,7 @@ def test_both_ends_pack_for_the_slower_link(tmp_path):
     ].returned == [10]
 
 
-def test_the_layers_are_planned_for_all_rows_that_pass_them_at_all_hosts_twice_over(tmp_path):
+def test_the_layers_are_planned_for_all_rows_that_pass_them_at_all_hosts(tmp_path):
     def role(ctx):
         terms, outputs = record(ctx, "receive", Terms), record(ctx, "send", EncryptedOutput)
         run(ctx)

@@ -111,9 +111,8 @@ class NetworkRows(OwnRows):
     def _batched(self, run: Run) -> BatchedRun:
         inputs = {name: self._inputs(run.preprocessor, split) for name, split in run.splits.items()}
         size = batch_rows(self._job, run.sizes["train"])
-        return BatchedRun(
-            run.number, run.splits, run.preprocessor, inputs, training_load(self._job, run.sizes, size)
-        )
+        load = training_load(self._job, run.sizes, size, self._ctx.link.session.attempt)
+        return BatchedRun(run.number, run.splits, run.preprocessor, inputs, load)
 
     def _inputs(self, preprocessor: Preprocessor, rows: Dataset) -> Rows:
         """Encoding a row again in each epoch costs little only beside an encrypted step."""

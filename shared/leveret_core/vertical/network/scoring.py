@@ -62,7 +62,7 @@ class NetworkGuestScorer(GuestScorer):
         for host, width in widths.items():
             if self._ends.widths[host] != width:
                 raise out_of_step(host)
-        load = scoring_load(len(widths), batch_rows)
+        load = scoring_load(len(widths), batch_rows, link.session.attempt)
         self._ends.open({host: self._tensors[LAYER + host] for host in widths}, load)
 
     @torch.no_grad()
