@@ -34,7 +34,7 @@ def asked_of(site: Site, job_id: str) -> dict[str, Any]:
         "cipher": protections.encryption,
         "key_length": protections.key_length,
         "label_protection": protections.labels,
-        "out_dim": protections.out_dim,
+        "out_dim": protections.out_dim_of(site.party),
         "custom_modules": ", ".join(sorted(job.custom_modules(site.party))),
         "datasets": datasets,
     }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated, Any, Final, Literal, Self
 
@@ -73,6 +73,11 @@ class Protections:
     """The share of a host's cells that are decoys, where the guest could otherwise work them all out."""
     fewest_clients: int | None = None
     """The fewest whose values a masked sum may hold."""
+    out_dims: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """Each host's own `out_dim`, where they can differ."""
+
+    def out_dim_of(self, party: str) -> int | None:
+        return self.out_dims.get(party, self.out_dim)
 
 
 @dataclass(frozen=True)

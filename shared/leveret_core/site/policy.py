@@ -90,7 +90,8 @@ class Policy(Settings):
             yield refusal(party, "allow_unencrypted", "does not work without encryption")
         if protections.key_length is not None and protections.key_length < self.min_key_length:
             yield refusal(party, "min_key_length", f"needs keys of {self.min_key_length} bits or more")
-        if job.roles[party] == "host" and self.max_out_dim and (protections.out_dim or 0) > self.max_out_dim:
+        out_dim = protections.out_dim_of(party) or 0
+        if job.roles[party] == "host" and self.max_out_dim and out_dim > self.max_out_dim:
             yield refusal(party, "max_out_dim", f"allows an out_dim of at most {self.max_out_dim}")
         if party in job.parties and job.parties[party].dataset:
             yield from self._sum_refusals(party, protections.fewest_clients)
