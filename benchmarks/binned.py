@@ -44,17 +44,22 @@ _TASKS: dict[str, tuple[str, Document, Document]] = {
         _SMALL | {"task_type": "regression"},
     ),
 }
-_SEARCHED_ROWS = 20
+_METHODS, _SEEDS = ("binned", "decoy", "none"), (100, 101, 102)
+_SEARCHED_ROWS, _MATCHES = 20, 16
 _TOLERANCE = 2.0**-13
 
 
-def binned(_: object = None, names: tuple[str, ...] = tuple(_TASKS), seed: int = 100) -> Rows:
-    """Target on the credit data: AUC 0.78 or more, with a `feature_leak_r2` of 0.5 or less."""
-    rows = {}
-    for name in names:
-        for method in ("binned", "decoy", "none"):
-            rows[f"{name}, {method}"] = _measured(name, method, seed)
-    return rows
+def binned(_: object = None) -> Rows:
+    """Means of three seeds. Target on the credit data: AUC 0.78 or more, `feature_leak_r2` 0.5 or less."""
+    if not DATA.is_dir():
+        print(f"  Nothing was measured, because {DATA} is absent.")
+        return {}
+    return {f"{name}, {method}": _averaged(name, method) for name in _TASKS for method in _METHODS}
+
+
+def _averaged(name: str, method: str) -> Figures:
+    runs, metric = pd.DataFrame([_measured(name, method, seed) for seed in _SEEDS]), _TASKS[name][0]
+    return {**runs.mean().to_dict(), f"{metric}_range": float(np.ptp(runs[metric]))}
 
 
 def _job(name: str, method: str, seed: int, folder: Path) -> Document:
@@ -98,8 +103,8 @@ def _measured(name: str, method: str, seed: int) -> Figures:
         figures["leak_auc"] = progress.leak_auc
     if "baseline" in progress.details:
         figures[f"guest_alone_{metric}"] = progress.details["baseline"]["validate"][metric]
-    if method == "binned" and name == "default_credit":
-        figures["cells_found_by_search"] = _searched(views, Bins(outcome.bundle.tensors), inputs)
+    if method == "binned":
+        figures |= _searched(views, Bins(outcome.bundle.tensors), inputs)
     return figures
 
 
@@ -112,31 +117,42 @@ def _r2_by_trees(views: Views, inputs: Floats) -> float:
     return float(r2_score(hidden, trees.predict(other), multioutput="raw_values").clip(0).mean())
 
 
-def _searched(views: Views, bins: Bins, inputs: Floats) -> float:
+def _searched(views: Views, bins: Bins, inputs: Floats) -> Figures:
     """The share of cells whose very bin is found by a guest that knows the bins of half the sample.
 
     It solves for each pass's weights. The last pass has fixed weights, so only a few sums of bins meet a
     row's `z` in it. Those are found from both ends, and the earlier passes choose among them.
     """
-    indicators = (bins(torch.tensor(inputs)) + bins.mean).round().double().numpy()
-    (given, hidden), (known, other) = np.array_split(indicators, 2), np.array_split(views.state["closed"], 2)
-    weights = np.linalg.lstsq(given, known.astype(np.float64), rcond=1e-9)[0]
+    given, hidden = np.array_split(bins.held(torch.tensor(inputs)).double().numpy(), 2)
+    known, other = np.array_split(views.state["closed"].astype(np.float64), 2)
+    weights = np.linalg.lstsq(given, known, rcond=1e-9)[0]
     errors = given @ weights - known
     exact = errors.std(axis=0) < _TOLERANCE
     whitening = np.linalg.inv(np.linalg.cholesky(np.cov(errors.T))).T
-    columns = np.split(weights, bins.starts[1:])
+    columns = np.split(weights[:, exact], bins.starts[1:])
     halves = columns[::2], columns[1::2]
     left, right = (
-        reduce(lambda sums, more: (sums[:, None] + more).reshape(-1, len(exact)), half) for half in halves
+        reduce(lambda sums, more: (sums[:, None] + more).reshape(-1, exact.sum()), half) for half in halves
     )
-    tree, right_cells = KDTree(right[:, exact]), 0
+    tree, found, whitened = KDTree(left), 0, weights @ whitening
     for z, truth in zip(other[:_SEARCHED_ROWS], hidden, strict=False):
-        near = tree.query(z[exact] - left[:, exact], 4, p=np.inf, distance_upper_bound=_TOLERANCE)[1]
-        ours, nth = np.nonzero(near < len(right))
-        theirs = near[ours, nth]
-        if not len(ours):
-            continue
-        best = np.linalg.norm((left[ours] + right[theirs] - z) @ whitening, axis=1).argmin()
-        for first, (half, at) in enumerate(zip(halves, (ours[best], theirs[best]), strict=True)):
-            right_cells += truth[bins.starts[first::2] + np.unravel_index(at, [*map(len, half)])].sum()
-    return float(right_cells / (_SEARCHED_ROWS * len(columns)))
+        near = tree.query(z[exact] - right, _MATCHES, p=np.inf, distance_upper_bound=_TOLERANCE)[1]
+        rights, nth = np.nonzero(near < len(left))
+        places = [
+            start + place
+            for first, at in enumerate((near[rights, nth], rights))
+            for start, place in zip(
+                bins.starts[first::2], np.unravel_index(at, [*map(len, halves[first])]), strict=True
+            )
+        ]
+        if len(rights):
+            best = np.linalg.norm(sum(whitened[each] for each in places) - z @ whitening, axis=1).argmin()
+            found += sum(truth[each[best]] for each in places)
+    commonest = [
+        start + one.argmax()
+        for start, one in zip(bins.starts, np.split(given.sum(axis=0), bins.starts[1:]), strict=True)
+    ]
+    return {
+        "cells_found_by_search": float(found / (_SEARCHED_ROWS * len(columns))),
+        "cells_found_by_guessing": float(hidden[:, commonest].mean()),
+    }

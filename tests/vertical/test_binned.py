@@ -13,9 +13,11 @@ from leveret_core.algorithms import algorithm_named
 from leveret_core.crypto.shared_layer import open_shares
 from leveret_core.errors import InputError, LeveretError
 from leveret_core.jobs.base import Protections
+from leveret_core.jobs.orders import Order, Request
 from leveret_core.jobs.parse import parse_job
 from leveret_core.models.explanation import Opened
 from leveret_core.runtime.entry import run
+from leveret_core.site.policy import Policy
 from leveret_core.vertical import pace
 from leveret_core.vertical.network.bins import Bins
 from leveret_core.vertical.network.design import GuestDesign
@@ -47,9 +49,10 @@ def weights_of(ran, host="bureau"):
     return open_shares(settings, share, parts(ran)[host].tensors["share"]) if settings else share
 
 
-def indicators(table, host="bureau"):
+def steps(table, host="bureau"):
     """Of columns without ties, whose rows 16 divides."""
-    found = np.hstack([pd.get_dummies(pd.qcut(cells, 16)) for _, cells in table.filter(like=host).items()])
+    places = [pd.qcut(cells, 16, labels=False).to_numpy() for _, cells in table.filter(like=host).items()]
+    found = np.hstack([0.4 * (place[:, None] <= np.arange(16)) for place in places])
     return torch.tensor(found - found.mean(axis=0)).float()
 
 
@@ -57,7 +60,7 @@ def plain_torch(job, tables):
     """Each epoch's loss, and the host's weights at the end."""
     own, bins = (
         torch.tensor(tables["bank"].filter(like="bank").to_numpy()).float(),
-        indicators(tables["bureau"]),
+        steps(tables["bureau"]),
     )
     labels, outputs = torch.tensor(tables["bank"].y.to_numpy()), job["top"][0]["out_features"]
     labels = labels if outputs > 1 else labels.float()[:, None]
@@ -112,15 +115,30 @@ def test_gaps_special_values_and_categories_have_bins_and_a_cell_without_one_is_
         if ctx.role == "host":
             like, bins = preprocessor_of(part), Bins(part.tensors)
             new = like.inputs(read_own(ctx.job, ctx.party, ctx.source("new"), "new", "predict", like))
-            return bins.mean.numpy() * 64, bins(torch.tensor(new)).numpy() + bins.mean.numpy()
+            old = like.inputs(read_own(ctx.job, ctx.party, ctx.source("bureau"), "old", "predict", like))
+            new, old = torch.tensor(new), torch.tensor(old)
+            found = bins.held(old).sum(dim=0), bins.mean, bins.held(new), bins(new), bins(old)
+            return [one.numpy() for one in found]
 
     ran = train(job, tmp_path, role)
-    counts, new = ran["bureau"].returned
-    assert counts.tolist() == [3] * 16 + [12, 4] + [16, 32, 16] + [32, 32]
-    assert [np.flatnonzero(row > 0.99).tolist() for row in new] == [[0, 20], [15, 18, 22]]
-    assert new[0, 21:].tolist() == [0.5, 0.5]
+    counts, shares, held, new, old = ran["bureau"].returned
+    assert counts.tolist() == (shares * 64).tolist() == [3] * 16 + [12, 4] + [16, 32, 16] + [32, 32]
+    assert [np.flatnonzero(row).tolist() for row in held] == [[0, 20], [15, 18, 22]]
+    assert new[:, 21:].tolist() == [[0, 0], [-0.5, 0.5]]
+    np.testing.assert_allclose(new[0, :16], 0.4 * (1 - np.arange(1, 17) / 16), atol=1e-6)
+    assert (
+        np.abs(old.mean(axis=0)).max() < 1e-6 and not old[:, :16][np.isnan(amounts) | (amounts == -999)].any()
+    )
     with pytest.raises(LeveretError, match="has gaps"):
         train(job | {"impute": "none"}, tmp_path)
+
+
+def test_hundreds_of_columns_that_agree_do_not_make_training_diverge(tmp_path):
+    tables, rng = write_tables(tmp_path, 256, "regression"), np.random.default_rng(0)
+    flags = tables["bank"][["y"]].to_numpy() + rng.normal(scale=0.3, size=(256, 300)) > 0
+    save(tmp_path, bureau=pd.DataFrame(flags.astype(int)).add_prefix("flag").assign(id=tables["bank"].id))
+    ran = train(binned_job("regression", encrypt_param=NONE, epochs=6), tmp_path)
+    assert ran["bank"].last.metrics["train"]["rmse"] < 0.55 * tables["bank"].y.std()
 
 
 @pytest.mark.parametrize(
@@ -148,6 +166,13 @@ def test_protections_are_those_of_the_hosts_that_get_a_gradient():
         parse_job(binned_job(selector_param={"method": "relative"}))
 
 
+@pytest.mark.parametrize(("most", "refusing"), [(1, ["bureau", "north"]), (2, ["north"]), (8, [])])
+def test_max_out_dim_rules_on_each_hosts_own_width(most, refusing):
+    request = Request(id="test", kind="train", job=binned_job(hosts={"bureau": 3, "north": 3}))
+    order, policy = Order(request=request, submitter="bank", created_at=0), Policy(max_out_dim=most)
+    assert [host for host in order.job.hosts if list(policy.refusals(host, order))] == refusing
+
+
 @pytest.fixture(scope="module")
 def linear(tmp_path_factory):
     """A regression that is linear in the guest's columns and in the host's bins."""
@@ -160,6 +185,7 @@ def linear(tmp_path_factory):
     top, own = tensors["top.0.weight"][0], tables["bank"].filter(like="bank")
     effects = (own - own.mean()) / own.std(ddof=0) * (top @ tensors["interactive.guest_model.weight"])
     points = (weights_of(ran) @ (top @ tensors["lifts.0.weight"])).reshape(3, 16)
+    points = 0.4 * points[:, ::-1].cumsum(axis=1)[:, ::-1]
     for at, cuts in enumerate(parts(ran)["bureau"].tensors["high"].reshape(3, 16)):
         theirs = points[at, cuts.searchsorted(tables["bureau"][f"bureau{at}"].astype(np.float32))]
         effects[f"bureau{at}"] = theirs - theirs.mean()

@@ -85,7 +85,7 @@ def test_the_joint_audit_gives_the_r2_of_a_regression_on_all_passes(two_jobs):
     errors = seen[64:] @ np.linalg.lstsq(seen[:64], cells[:64])[0] - cells[64:]
     expected = 1 - (errors**2).sum() / (cells[64:] ** 2).sum()
     assert ran["bank"].last.details["feature_leak_r2"]["bureau"] == pytest.approx(expected, abs=0.03)
-    assert expected > 0.06
+    assert expected > 0.06 and any("no upper bound" in text for text in ran["bank"].last.warnings)
 
 
 @pytest.mark.long

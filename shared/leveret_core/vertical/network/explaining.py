@@ -20,7 +20,7 @@ from leveret_core.models.explanation import Column, Explanation, Opened
 from leveret_core.models.sensitivity import METHOD, Inputs, MadeUp, answer_name, moved, row_count
 from leveret_core.nn.arguments import blamed_on
 from leveret_core.vertical.network import host_terms
-from leveret_core.vertical.network.bins import MadeUpBins
+from leveret_core.vertical.network.bins import Bins, MadeUpBins
 from leveret_core.vertical.network.design import GuestDesign, HostDesign
 from leveret_core.vertical.network.guest_learner import LAYER
 from leveret_core.vertical.network.host import SHARE
@@ -113,7 +113,8 @@ def _at_guest(opened: Opened, guest: str) -> Explanation:
 
 def _bottom(opened: Opened, part: Bundle) -> Callable[[Inputs], Tensor]:
     if isinstance(definition := HostDesign.of(part).bottom, str):
-        return torch.tensor  # `MadeUpBins` gives its output.
+        bins = Bins(part.tensors)
+        return lambda held: bins.coded(torch.tensor(held))
     bottom = Bottom(definition, opened.allowed_modules).eval()
     load_weights(bottom, part.tensors)
     return lambda inputs: bottom(torch.tensor(inputs))

@@ -6,7 +6,7 @@ other half. That is what a guest could do if it knew the host's columns for thos
 A trained host does it alone, on its bottom's outputs. The guest sees at most those, so for a linear attack
 that is an upper bound. For a binned host the bound would be about 1, and what counts is `z`. That depends on
 the labels, so the host must not see it, and the regression's weights are the attack itself, so the guest must
-not. The two compute the R² alone, under the guest's key.
+not. The two compute the R² alone, under the guest's key. A search over sums of bins finds far more than that.
 """
 
 from __future__ import annotations
@@ -32,6 +32,11 @@ _LEAST_ROWS = 8
 _COLUMNS, _JOINT_COLUMNS = 256, 64
 _BATCH = 64
 _NOISE_FLOOR = 1e-6
+
+SEARCH_WARNING = (
+    "The feature leak of a binned host is the R² of a linear fit, and no upper bound. A guest that knows the "
+    "host's cells for about as many rows as it has bins can search out most cells' bins in the other rows."
+)
 
 
 def feature_leak(

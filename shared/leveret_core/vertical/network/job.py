@@ -260,12 +260,14 @@ class HeteroNNJob(VerticalJob):
 
     def protections(self) -> Protections:
         cipher, labels, asked = self.params.encrypt_param, self.label_method, self.params.label_protection
+        out_dims = dict.fromkeys(self.hosts, self.interactive.out_dim) | self.binned
         return Protections(
             encryption=cipher.method,
             key_length=cipher.key_length if cipher.method == "paillier" else None,
             labels=labels,
             epsilon=asked.epsilon if asked and labels == "decoy" else None,
-            out_dim=max(self.binned.get(host, self.interactive.out_dim) for host in self.hosts),
+            out_dim=max(out_dims.values()),
+            out_dims=out_dims,
         )
 
     def custom_modules(self, party: str) -> set[str]:
