@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import (
+    binned,
     boosting,
     boosting_scale,
     clients,
@@ -74,6 +75,7 @@ _WORKLOADS: dict[str, Callable[[Stack], Rows]] = {
         scale.link,
         online,
         shap,
+        binned.binned,
         profiles.profile,
         validation.validation,
         boosting.boost,
