@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 import torch
 
+from leveret_core.crypto import paired_sums, shared_layer
 from leveret_core.errors import LeveretError
+from leveret_core.jobs.statement import leaks_in
 from leveret_core.runtime.entry import run
 from leveret_core.site.ledger import Ledger
 from leveret_core.site.policy import SIMULATION, Policy
 from leveret_core.vertical import pace
 from leveret_core.vertical.network import guest
 from leveret_core.vertical.network.feature_audit import feature_leak
-from leveret_core.vertical.network.messages import Audit, EncryptedStep, NextShare, Terms
+from leveret_core.vertical.network.messages import Audit, EncryptedGradient, EncryptedStep, NextShare, Terms
 from leveret_core.vertical.network.views import COMPONENTS, ROWS, Views, audit_order
 from leveret_core.wire.messages import Message
 from tests.support.chance import at_chance, bits_of
-from tests.support.vertical import NONE, binned_job, record, save, train, write_tables
+from tests.support.vertical import LATTICE, NONE, PAILLIER, binned_job, record, save, train, write_tables
 
 STRICT = {"bank": {"policy": Policy(label_protections=["decoy"], epsilon_budget=0, max_epsilon=0.1)}}
 
@@ -85,7 +87,56 @@ def test_the_joint_audit_gives_the_r2_of_a_regression_on_all_passes(two_jobs):
     errors = seen[64:] @ np.linalg.lstsq(seen[:64], cells[:64])[0] - cells[64:]
     expected = 1 - (errors**2).sum() / (cells[64:] ** 2).sum()
     assert ran["bank"].last.details["feature_leak_r2"]["bureau"] == pytest.approx(expected, abs=0.03)
-    assert expected > 0.06 and any("no upper bound" in text for text in ran["bank"].last.warnings)
+    assert expected > 0.06
+
+
+def test_one_trained_host_brings_back_decoys_and_the_ledger_and_the_binned_one_stays_named(tmp_path):
+    def role(ctx):
+        heard = record(ctx, "receive", EncryptedGradient)
+        run(ctx)
+        return Ledger(ctx._site).statement()["datasets"][0] if ctx.role == "guest" else len(heard)
+
+    write_tables(tmp_path, 32, hosts=("bureau", "north"))
+    job = binned_job(hosts={"bureau": 3, "north": 3}, epochs=1)
+    ran = train(job, tmp_path, role)
+    assert (ran["bureau"].returned, ran["north"].returned) == (0, 1)
+    assert ran["bank"].returned["epsilon_spent"] == 1
+    summary = {"kind": "train", "state": "succeeded", "algorithm": "hetero_nn", "leak_auc": 0.7}
+    labels, columns = leaks_in(summary | ran["bank"].last.details)
+    assert "decoy" in labels.reason and "bins" in columns.reason and columns.level != "good"
+    with pytest.raises(LeveretError, match="max_epsilon"):
+        train(job, tmp_path, sites=STRICT)
+
+
+@pytest.mark.parametrize("cipher", [LATTICE, PAILLIER], ids=["lattice", "paillier"])
+@pytest.mark.long_but_first
+def test_all_products_of_all_folds_and_of_the_audit_stay_within_the_first_attempts_share(tmp_path, cipher):
+    def role(ctx):
+        cipher_of, leaks, shares = shared_layer.cipher_of, [], []
+
+        def counting(settings, at_guest):
+            made = cipher_of(settings, at_guest)
+            multiply = made.multiply
+            shares.append(settings.allowance)
+
+            def counted(clear, encrypted, addend, product):
+                leaks.append(settings.leak(product, len(clear)))
+                return multiply(clear, encrypted, addend, product)
+
+            made.multiply = counted
+            return made
+
+        shared_layer.cipher_of = paired_sums.cipher_of = counting
+        run(ctx)
+        return leaks, shares
+
+    write_tables(tmp_path, 32)
+    ran = train(
+        binned_job(encrypt_param=cipher, epochs=1, cv_param={"need_cv": True, "n_splits": 2}), tmp_path, role
+    )
+    leaks, shares = ran["bureau"].returned
+    assert len(shares) == 3 + 1 and len(leaks) == 2 * 4 + 3 + 2 and not ran["bank"].returned[0]
+    assert sum(leaks) <= sum(shares) <= 2.0**-41
 
 
 @pytest.mark.long

@@ -33,11 +33,6 @@ _COLUMNS, _JOINT_COLUMNS = 256, 64
 _BATCH = 64
 _NOISE_FLOOR = 1e-6
 
-SEARCH_WARNING = (
-    "The feature leak of a binned host is the R² of a linear fit, and no upper bound. A guest that knows the "
-    "host's cells for about as many rows as it has bins can search out most cells' bins in the other rows."
-)
-
 
 def feature_leak(
     inputs: Rows, names: list[str], bottom: Callable[[NDArray[Any]], NDArray[Any]], views: Views

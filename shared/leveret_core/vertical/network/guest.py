@@ -25,7 +25,7 @@ from leveret_core.vertical.alone import PREFIX
 from leveret_core.vertical.network.confusion import ConfusedLoss
 from leveret_core.vertical.network.decoys import decoy_classes, decoy_values, default_epsilon, swap_chance
 from leveret_core.vertical.network.design import Cipher, GuestDesign, check_parent
-from leveret_core.vertical.network.feature_audit import SEARCH_WARNING, joint_leak
+from leveret_core.vertical.network.feature_audit import joint_leak
 from leveret_core.vertical.network.guest_learner import LAYER, GuestLearner
 from leveret_core.vertical.network.inputs import BatchedRun, NetworkRows, settle_network
 from leveret_core.vertical.network.job import HeteroNNJob, LabelProtection
@@ -163,7 +163,6 @@ class Guest:
             r2 = told.r2
             if host in views:
                 r2 = joint_leak(ctx.link, host, self.design.cipher, run, told.columns, views[host])
-                ctx.warn(SEARCH_WARNING)
             if r2 is not None:
                 leaks[host] = r2
         if ctx.began_with > 1:  # A checkpoint of the first release holds no earlier epoch's outputs.
@@ -231,7 +230,8 @@ class Guest:
     @property
     def protection(self) -> dict[str, Any]:
         """The labels' protection as it is applied, defaults filled in."""
-        return {"label_protection": self._job.label_method or "none", "epsilon": self.epsilon}
+        binned = {"binned_hosts": list(self._job.binned)} if self._job.binned else {}
+        return {"label_protection": self._job.label_method or "none", "epsilon": self.epsilon, **binned}
 
     def part(self, run: BatchedRun, tensors: Tensors, epochs: int) -> Bundle:
         progress = self._ctx.progress
