@@ -12,7 +12,7 @@ network = HeteroNN(name="diagnosis", epochs=5, batch_size=64, validation_fractio
 clinic = network.get_party_instance(role="guest", party_id="clinic").component_param(label="target")
 lab = network.get_party_instance(role="host", party_id="lab")
 clinic.add_bottom_model(nn.Sequential(nn.Linear(5, 8), nn.ReLU()))
-lab.add_bottom_model(nn.Sequential(nn.Linear(25, 8), nn.ReLU()))
+lab.add_bottom_model("binned")  # so the lab gets no gradient, from which it could read the diagnoses
 clinic.set_interactive_layer(InteractiveLayer(out_dim=8))
 top = nn.Sequential(nn.Linear(8, 1), nn.Sigmoid())
 clinic.add_top_model(top)
