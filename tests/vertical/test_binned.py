@@ -28,6 +28,7 @@ from tests.support.vertical import (
     LATTICE,
     NONE,
     PAILLIER,
+    assert_same_parts,
     binned_job,
     losses,
     parts,
@@ -155,6 +156,15 @@ def test_a_job_file_that_cannot_work_is_named(party, changes, message):
     job["parties"][party] |= changes
     with pytest.raises(InputError, match=message):
         parse_job(job)
+
+
+def test_a_host_that_names_no_network_is_binned(tmp_path):
+    write_tables(tmp_path)
+    named, unnamed = (binned_job(encrypt_param=NONE, epochs=1) for _ in range(2))
+    named["parties"]["bureau"]["out_dim"] = 3
+    unnamed["parties"]["bureau"] = {"role": "host", "dataset": "bureau", "out_dim": 3}
+    assert parse_job(unnamed).binned == {"bureau": 3}
+    assert_same_parts(train(named, tmp_path), train(unnamed, tmp_path))
 
 
 def test_protections_are_those_of_the_hosts_that_get_a_gradient():

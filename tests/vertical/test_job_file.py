@@ -78,7 +78,6 @@ def test_parameters_that_cannot_work_are_named(params, message):
     [
         ("bank", {"label": None}, "needs a 'label'"),
         ("bank", {"bottom": None, "features": ["x"]}, "so it needs a 'bottom'"),
-        ("bureau", {"bottom": None}, "needs a 'bottom'"),
         ("bureau", {"bottom": []}, "there are no layers"),
         ("bureau", {"label": "y"}, "only the guest has a 'label'"),
         ("bureau", {"validate": "more"}, "the guest needs one too"),

@@ -76,7 +76,7 @@ class HeteroNN(_Vertical, NetworkTrainer):
     def add_bottom_model(self, model: Any, out_dim: int | None = None) -> Self:
         """Set this party's own network. As in FATE, a second call replaces the first.
 
-        A host's may be `"binned"`, which gets no gradient and gives the guest `out_dim` values a row.
+        A host's is by default `"binned"`, which gets no gradient and gives the guest `out_dim` values a row.
         """
         self._replace(_BOTTOM, model, "bottom model")
         self.settings.pop("out_dim", None)

@@ -73,7 +73,8 @@ class NetworkRows(OwnRows):
         super().__init__(ctx, job.model_copy(update={"scale": "none"}), "none", "keep")
         if not self.preprocessor.columns:
             problem = (
-                f"'bottom: binned' needs a table with feature columns. Give {ctx.party} some, or layers."
+                f"a binned host needs a table with feature columns. Give {ctx.party} some, or a 'bottom' of "
+                "layers."
             )
             raise bad_data(self.train.name, problem)
         if job.impute == "none" and not ctx.model:

@@ -24,7 +24,7 @@ LabelMethod = Literal["decoy", "coae", "none"]
 
 class NetworkParty(Party):
     bottom: Network | Literal["binned"] | None = Field(  # type: ignore[assignment]
-        None, description="This party's own network. A host's may be `binned`, which gets no gradient."
+        None, description="This party's own network. A host's is by default `binned`, which gets no gradient."
     )
     out_dim: int | None = Field(
         None, ge=1, le=limits.INTERACTIVE_WIDTH, description="A binned host's values a row; by default 2."
@@ -42,9 +42,13 @@ class NetworkParty(Party):
     def _only_a_host_is_binned(self) -> Self:
         if self.bottom == BINNED and self.role != "host":
             raise ValueError("only a host's 'bottom' can be 'binned'. List the guest's layers")
-        if self.out_dim is not None and self.bottom != BINNED:
+        if self.out_dim is not None and not self.is_binned:
             raise ValueError("'out_dim' goes with 'bottom: binned'. Others have that of 'interactive'")
         return self
+
+    @property
+    def is_binned(self) -> bool:
+        return self.role == "host" and self.bottom in (None, BINNED)
 
 
 class Interactive(Settings):
@@ -183,13 +187,10 @@ class HeteroNNJob(VerticalJob):
         guest = self.parties[self.guest]
         if guest.features and guest.bottom is None:
             raise ValueError(f"the guest '{self.guest}' lists 'features', so it needs a 'bottom'")
-        for name in self.hosts:
-            if self.parties[name].bottom is None:
-                raise ValueError(f"the host '{name}' needs a 'bottom': a list of layers, or 'binned'")
         if self.binned and self.params.selector_param.method:
             raise ValueError(
                 "'selector_param' tells each host which rows have a high loss, and so gives labels away to "
-                "a binned one. Leave it out"
+                "a binned one. Leave it out, or give each host a 'bottom' of layers"
             )
         return self
 
@@ -235,7 +236,7 @@ class HeteroNNJob(VerticalJob):
     @property
     def binned(self) -> dict[str, int]:
         """The hosts that get no gradient, each with its `out_dim`."""
-        hosts = ((name, party) for name, party in self.parties.items() if party.bottom == BINNED)
+        hosts = ((name, party) for name, party in self.parties.items() if party.is_binned)
         return {name: party.out_dim or _BINNED_OUT_DIM for name, party in hosts}
 
     @property
