@@ -109,6 +109,17 @@ def test_a_second_bottom_replaces_the_first_with_a_warning():
     assert network.get_bottom_model() == {9999: second} and network.get_top_model() is None
 
 
+def test_a_hosts_bottom_may_be_the_word_binned_and_no_other_network_may():
+    network = HeteroNN()
+    host = network.get_party_instance("host", "lab").add_bottom_model(" Binned", out_dim=3)
+    assert host.settings == {"bottom_nn_define": "binned", "out_dim": 3}
+    assert copy.deepcopy(network).get_bottom_model() == {"lab": "binned"}
+    with pytest.warns(UserWarning, match="bottom model replaces"):
+        assert "out_dim" not in host.add_bottom_model(nn.Linear(2, 2)).settings
+    with pytest.raises(InputError, match="A str is not a network"):
+        network.add_top_model("binned")
+
+
 def test_a_layer_that_cannot_be_described_is_refused_at_once_by_name():
     class Gate(nn.Module):
         pass

@@ -71,7 +71,10 @@ class HeteroNN(_Vertical, NetworkTrainer):
         for key, what in ((_TOP, "top model"), (_INTERACTIVE, "interactive layer")):
             if settings.get(key) is not None and self.role not in ("common", "guest"):
                 raise WrongRole("bad_role", f"A {self.role} cannot set the {what}: it is the guest's.")
-        return super().component_param(**settings)
+        if not _is_binned(settings.get(_BOTTOM)):
+            return super().component_param(**settings)
+        super().component_param(**settings | {_BOTTOM: None})
+        return Trainer.component_param(self, **{_BOTTOM: _BINNED})  # It is no network to be read.
 
     def add_bottom_model(self, model: Any, out_dim: int | None = None) -> Self:
         """Set this party's own network. As in FATE, a second call replaces the first.
@@ -107,8 +110,7 @@ class HeteroNN(_Vertical, NetworkTrainer):
 
     def _replace(self, key: str, model: Any, what: str) -> Self:
         had_one = self.settings.get(key) is not None
-        named = key == _BOTTOM and isinstance(model, str) and model.strip().casefold() == _BINNED
-        self.component_param(**{key: _BINNED if named else Sequential(model)})
+        self.component_param(**{key: model if _is_binned(model) else Sequential(model)})
         if had_one:
             advice = "To chain layers, give them in one Sequential."
             warnings.warn(f"This {what} replaces the one given before. {advice}", stacklevel=3)
@@ -124,6 +126,10 @@ class HeteroNN(_Vertical, NetworkTrainer):
             for party in ids or [role]
         }
         return held or None
+
+
+def _is_binned(given: Any) -> bool:
+    return isinstance(given, str) and given.strip().casefold() == _BINNED
 
 
 def _model(given: Any) -> Any:
