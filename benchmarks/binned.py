@@ -44,13 +44,14 @@ _TASKS: dict[str, tuple[str, Document, Document]] = {
         _SMALL | {"task_type": "regression"},
     ),
 }
-_METHODS, _SEEDS = ("binned", "decoy", "none"), (100, 101, 102)
+_METHODS = ("binned", "decoy", "none")
+_SEEDS = {"default_credit": range(100, 108), "vehicle_scale": range(100, 103), "motor": range(100, 103)}
 _SEARCHED_ROWS, _MATCHES = 20, 16
 _TOLERANCE = 2.0**-13
 
 
 def binned(_: object = None) -> Rows:
-    """Means of three seeds. Target on the credit data: AUC 0.78 or more, `feature_leak_r2` 0.5 or less."""
+    """Means over seeds. Target on the credit data: AUC 0.78 or more, `feature_leak_r2` 0.5 or less."""
     if not DATA.is_dir():
         print(f"  Nothing was measured, because {DATA} is absent.")
         return {}
@@ -58,7 +59,7 @@ def binned(_: object = None) -> Rows:
 
 
 def _averaged(name: str, method: str) -> Figures:
-    runs, metric = pd.DataFrame([_measured(name, method, seed) for seed in _SEEDS]), _TASKS[name][0]
+    runs, metric = pd.DataFrame([_measured(name, method, seed) for seed in _SEEDS[name]]), _TASKS[name][0]
     return {**runs.mean().to_dict(), f"{metric}_range": float(np.ptp(runs[metric]))}
 
 
