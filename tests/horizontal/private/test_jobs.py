@@ -200,6 +200,19 @@ def test_a_host_that_leaves_and_returns_with_nothing_keeps_the_same_account():
     assert "set aside" not in " ".join(trained.progress.warnings) and auc(trained) > 0.85
 
 
+@pytest.mark.long
+def test_the_model_forgets_a_day_order_that_a_late_host_does_not_share():
+    days = pd.Timestamp("2001-01-01") + pd.to_timedelta(np.arange(len(ROWS)), "D")
+    frames = [
+        frame.assign(since=frame.since.dt.strftime(order))
+        for frame, order in zip(deal(ROWS.assign(since=days)), ["%d/%m/%Y"] * 2 + ["%m/%d/%Y"], strict=True)
+    ]
+    absences = [["south"], (), ["south"]]
+    trained = train(logistic(min_clients=2), frames, role=breaking(2, 4), absences=absences, tidy=True)
+    assert trained.bundle.manifest.preprocessing["styles"]["since"]["date_order"] is None
+    assert "'since' in different orders" in " ".join(trained.progress.warnings)
+
+
 def test_a_check_and_a_faulty_job_spend_nothing_and_a_profile_is_refused(tmp_path):
     sites = {"bank": {"state_dir": tmp_path}}
     checked = train(logistic(), halves(ROWS), kind="check", sites=sites).progress

@@ -93,6 +93,7 @@ class _Client:
             ctx.report(phase="surveying")
             state |= {"found": survey.run(budget).model_dump(), "terms": self._rows.terms(bool(ctx.model))}
             self._save()
+        state["terms"] = self._rows.terms(bool(ctx.model))  # A host may have come since.
         self._found = found = Findings.model_validate(state["found"])
         ctx.report(rows=found.rows)
         note_left_out(ctx, self._rows, found.classes)
@@ -197,7 +198,7 @@ class _Client:
         details: dict[str, Any] = {key: value for key, value in shown.items() if value is not None}
         details["differential_privacy"] = budget.spent.model_dump(mode="json")
         ctx.report(details=details, metrics=self._state["metrics"] if self.team.leads else {})
-        preprocessor = self._found.preprocessor
+        preprocessor = self._rows.restyled(self._found.preprocessor)
         manifest = ctx.manifest(
             task=task.kind,
             feature_names=list(preprocessor.kinds),
