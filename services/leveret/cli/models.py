@@ -22,7 +22,7 @@ from leveret.cli.common import (
 )
 from leveret.cli.control import withdraw, withdrawn
 from leveret.cli.explanations import say_explanation
-from leveret.cli.render import say_fields, say_metrics, say_participation, say_privacy, when
+from leveret.cli.render import say_fields, say_metrics, say_participation, say_privacy, say_statement, when
 from leveret.cli.validation import report
 from leveret_core.errors import InputError
 
@@ -70,8 +70,6 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
     if as_json:
         say_json(version)
         return
-    privacy = dict(version["privacy"])
-    spent = privacy.pop("differential_privacy", None)
     say_fields(
         {
             **{
@@ -82,12 +80,12 @@ def show(model: Model, home: Home = DEFAULT_HOME, site: OptionalSite = None, as_
             "aliases": ", ".join(version["aliases"]),
             "tags": ", ".join(f"{key}={value}" for key, value in version["tags"].items()),
             "created": when(version["created_at"]),
-            **{key.replace("_", " "): value for key, value in privacy.items()},
         }
     )
     say_participation(version["lineage"].get("participation"))
     say_metrics(version["metrics"])
-    say_privacy(spent)
+    say_statement(version["statement"])
+    say_privacy(version["privacy"].get("differential_privacy"))
     for warning in version["warnings"]:
         tell(f"Warning: {warning}")
 

@@ -53,6 +53,15 @@ def say_verdicts(verdicts: list[dict[str, str]]) -> None:
         say(f"{one['topic']}: {one['headline']}. {one['reason']}")
 
 
+def say_statement(statement: Mapping[str, Any]) -> None:
+    say_verdicts(statement["verdicts"])
+    for group in statement["learned"]:
+        say(f"\n{group['title']}:")
+        for fact in group["facts"]:
+            say(f"- {fact}")
+    say(f"\n{statement['trust']}")
+
+
 def say_privacy(found: Mapping[str, Any] | None) -> None:
     """What a job with differential privacy has spent, and what that does not cover."""
     if found:

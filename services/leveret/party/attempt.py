@@ -41,7 +41,7 @@ from leveret_core.transport.handshake import Session
 from leveret_core.transport.link import Link
 
 _LINK_PATIENCE_SECONDS = 120
-# SEAL holds the interpreter's lock, and pika's threads need it back after every 64 kB that they move.
+# While a job computes, pika's threads need the interpreter's lock back after every 64 kB that they move.
 _SWITCH_SECONDS = 0.0002
 
 
