@@ -111,6 +111,13 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
     }
 
 
+def verdicts_on(connection: sa.Connection, job: str) -> list[dict[str, Any]]:
+    """Those of the version that a job made, if that is still there."""
+    query = sa.select(versions.c.algorithm, jobs.c.card, jobs.c.facts).select_from(versions.join(jobs))
+    row = connection.execute(query.where(jobs.c.id == job)).first()
+    return _verdicts(row) if row else []
+
+
 def _versions(name: str, principal: str) -> Any:
     return (
         sa.select(versions, models.c.owner, jobs.c.card, jobs.c.parent, jobs.c.facts)
@@ -140,8 +147,12 @@ def _brief(row: Any, named: dict[str, int]) -> dict[str, Any]:
         "tags": row.tags,
         "aliases": [alias for alias, number in named.items() if number == row.number],
         **{key: card[key] for key in ("task", "rows", "metrics", "privacy", "warnings")},
-        "verdicts": [one.model_dump() for one in algorithm_named(row.algorithm).verdicts(_terms(row))],
+        "verdicts": _verdicts(row),
     }
+
+
+def _verdicts(row: Any) -> list[dict[str, Any]]:
+    return [one.model_dump() for one in algorithm_named(row.algorithm).verdicts(_terms(row))]
 
 
 def _terms(row: Any) -> Terms:

@@ -17,7 +17,6 @@ from pydantic_core import to_json
 from leveret_core.errors import ProtocolError
 from leveret_core.jobs.events import FINISHED, Event, Facts, State
 from leveret_core.jobs.names import is_name
-from leveret_core.jobs.statement import leaks_in
 from leveret_core.jobs.summary import summarise
 from leveret_registry import histories
 from leveret_registry.access import OPERATOR
@@ -86,11 +85,9 @@ def summary(connection: sa.Connection, job: str, principal: str) -> str:
 
 
 def with_history(connection: sa.Connection, stored: str, start: int = 0) -> dict[str, Any]:
-    """A stored summary, with its history from the entry `start` on, and the verdicts on its leaks."""
+    """A stored summary, with its history from the entry `start` on."""
     found: dict[str, Any] = json.loads(stored)
     found["history"] = found["history"][start:] or histories.read(connection, found["job"], start)
-    if verdicts := leaks_in(found):
-        found["verdicts"] = [one.model_dump() for one in verdicts]
     return found | ({"history_from": start} if start else {})
 
 

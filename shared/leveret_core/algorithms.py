@@ -17,7 +17,6 @@ from leveret_core.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from leveret_core.jobs.base import Job, Role
-    from leveret_core.jobs.manifest import Privacy
     from leveret_core.jobs.profile import Profile
     from leveret_core.jobs.statement import Disclosure, Terms, Verdict
     from leveret_core.models.base import Predictor
@@ -88,10 +87,6 @@ class Algorithm(ABC):
     @abstractmethod
     def verdicts(self, terms: Terms) -> list[Verdict]:
         """How well each thing was protected."""
-
-    def leaks(self, privacy: Privacy) -> list[Verdict]:
-        """Those of the verdicts that follow a job's own audit."""
-        return []
 
 
 def algorithm_named(name: str) -> Algorithm:

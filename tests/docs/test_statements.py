@@ -5,7 +5,7 @@ import pytest
 from leveret_core.algorithms import algorithm_named
 from leveret_core.jobs.manifest import Privacy
 from leveret_core.jobs.private import OUTSIDE_PARENT, Spent
-from leveret_core.jobs.statement import Terms, leaks_in, statement_of
+from leveret_core.jobs.statement import Terms, statement_of
 from tests.docs.statements import PAGE, page
 
 PAIR = {"bank": "guest", "bureau": "host"}
@@ -56,6 +56,7 @@ def test_the_verdict_on_labels_follows_the_figure(method, epsilon, auc, level):
         ("hetero_nn", {"feature_leak_r2": 0.49}, "warn"),
         ("hetero_nn", {"feature_leak_r2": 0.1}, "good"),
         ("hetero_nn", {"feature_leak_r2": 0.1, "binned_hosts": ["bureau"]}, "warn"),
+        ("hetero_nn", {"feature_leak_r2": 0.1, "binned_hosts": ["bureau"], "encryption": "none"}, "bad"),
         ("hetero_nn", {}, "warn"),
         ("hetero_secureboost", {"decoy_rate": 0.25, "feature_leak_r2": 0.5625}, "warn"),
         ("hetero_secureboost", {"decoy_rate": 0.5, "feature_leak_r2": 0.25}, "good"),
@@ -98,13 +99,3 @@ def test_a_statement_has_only_what_is_true_of_its_job():
     assert "Hessian" not in noisy["host"] and "noise" in noisy["host"]
     assert "the leaf" in stated("hetero_secureboost", PAIR | {"north": "host"}).by_role()["guest"]
     assert "the leaf" not in stated("hetero_secureboost").by_role()["guest"]
-
-
-def test_a_summary_of_any_shape_gets_verdicts_or_none():
-    summary = {"kind": "train", "state": "succeeded", "algorithm": "hetero_lr", "leak_auc": 0.9}
-    worst = leaks_in(summary | {"feature_leak_r2": {"a": 0.1, "b": 0.8}})
-    assert [one.level for one in worst] == ["bad", "bad"]
-    for odd in ({"feature_leak_r2": "x"}, {"epsilon": []}, {"algorithm": "new"}, {"state": "running"}):
-        assert leaks_in(summary | odd) == []
-    network = summary | {"algorithm": "hetero_nn", "label_protection": "decoy"}
-    assert leaks_in(network | {"epsilon": -1e9})[0].level == "bad"

@@ -97,7 +97,8 @@ def test_the_quick_start_reproduces_fates_published_losses_and_scores(space):
     (document,) = imported(QUICK_START, encrypt_param={"method": "none"})
     history = train(space, document)["history"]
     assert [epoch["loss"] for epoch in history] == pytest.approx([0.992958, 0.965843], abs=2e-6)
-    assert [epoch["train"]["auc"] for epoch in history] == pytest.approx([0.885062, 0.931637], abs=1e-6)
+    one_pair = 1 / (357 * 212)  # Two scores are so close that the processor's rounding decides their order.
+    assert [epoch["train"]["auc"] for epoch in history] == pytest.approx([0.885062, 0.931637], abs=one_pair)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,10 @@ def test_five_clients_finish_after_one_is_killed_and_it_cleans_up_when_it_return
     command("models", "report", model, "--out", tmp_path / "report.html", *site)
     for text in (command("models", "show", model, *site).stdout, (tmp_path / "report.html").read_text()):
         assert f"1 to {summary['participation'][0]['last_round']}" in text
+        assert (
+            all(verdict["reason"] in text for verdict in summary["verdicts"])
+            and "set aside some rows" in text
+        )
 
     five.start("outsider")
     until(bank, job_id, lambda summary: summary["parties"]["outsider"]["state"] == "succeeded")

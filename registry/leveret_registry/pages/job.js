@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { driftTable } from "./drift.js";
 import { participationPanel } from "./participation.js";
 import { LOCAL } from "./place.js";
-import { leakPanel, noiseNotice } from "./privacy.js";
+import { verdictPanel, noiseNotice } from "./privacy.js";
 import { profileOf } from "./profile.js";
 import { SPLITS, headline, metricNames, metricsTable } from "./scores.js";
 import * as ui from "./widgets.js";
@@ -52,7 +52,7 @@ export const jobPage = {
       succeeded && TABS.has(job.kind) && whereItWent(job),
       succeeded && job.kind === "drift" && LOCAL && ownDrift(own().value?.notes ?? {}),
       curves && h("div.columns", ui.panel("Loss", lossChart([lossCurve(job, "Training")])), metricCurves(job, view)),
-      leakPanel(job),
+      verdictPanel(job),
       ui.panel("Parties", partyTable(job)),
       participationPanel(job, Object.fromEntries(Object.entries(job.parties).map(([name, { role }]) => [name, role]))),
       Object.keys(job.metrics).length > 0 && ui.panel("Metrics", metricsTable(job.metrics, job.baseline)),

@@ -16,8 +16,8 @@ export function weakest({ verdicts }) {
 
 const judged = (verdicts) => verdicts.map((verdict) => [verdict.topic, [verdictBadge(verdict), h("p.reason", verdict.reason)]]);
 
-/** What a job's own audit found, and what its decoys did to its figures. */
-export function leakPanel({ verdicts, feature_leak_r2: leaks, decoy_rate: rate, calibration: fitted }) {
+/** The verdicts on a job, and what its decoys did to its figures. */
+export function verdictPanel({ verdicts, feature_leak_r2: leaks, decoy_rate: rate, calibration: fitted }) {
   if (!verdicts) return null;
   const hosts = Object.entries(leaks ?? {});
   const known = facts([
@@ -26,7 +26,7 @@ export function leakPanel({ verdicts, feature_leak_r2: leaks, decoy_rate: rate, 
     ["Decoy cells", rate > 0 && "Training metrics and curves are those of decoy cells, and understate the model."],
     ["Calibration", fitted && `Margins are stretched by ${score(fitted.slope)}, as fitted on the true cells of ${count(fitted.rows)} rows.`],
   ]);
-  return panel("Leaks", h("div.body", known));
+  return panel("Privacy", h("div.body", known));
 }
 
 export function noiseNotice({ differential_privacy: spent }) {

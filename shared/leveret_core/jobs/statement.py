@@ -6,11 +6,9 @@ The pages, the report, the commands and `docs/privacy.md` all take their words f
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
-from leveret_core.algorithms import NAMES, Algorithm, algorithm_named
+from leveret_core.algorithms import Algorithm
 from leveret_core.jobs.base import Role
 from leveret_core.jobs.events import Record
 from leveret_core.jobs.manifest import Privacy
@@ -18,7 +16,6 @@ from leveret_core.jobs.manifest import Privacy
 Audience = Role | Literal["client", "everyone"]
 """A `client` is a guest or a host, where both learn the same. `everyone` includes the registry's operator."""
 
-_BY_HOST = TypeAdapter(dict[str, float])
 TRUST = "This assumes that the parties follow the protocol, and do not pool what they know."
 
 
@@ -108,19 +105,3 @@ def statement_of(algorithm: Algorithm, terms: Terms) -> Statement:
         if facts and (names or not roles):
             learned.append(Learned(audience=audience, title=f"What {who} learned", facts=facts))
     return Statement(verdicts=algorithm.verdicts(terms), learned=learned)
-
-
-def leaks_in(summary: Mapping[str, Any]) -> list[Verdict]:
-    """The verdicts on a training job's own audit. They wait for the end, when its figures are final."""
-    if summary["kind"] != "train" or summary["state"] != "succeeded" or summary["algorithm"] not in NAMES:
-        return []
-    figures = {
-        key: summary.get(key)
-        for key in ("label_protection", "epsilon", "leak_auc", "decoy_rate", "binned_hosts")
-    }
-    try:
-        r2 = max(_BY_HOST.validate_python(summary.get("feature_leak_r2", {})).values(), default=None)
-        privacy = Privacy(encryption="", feature_leak_r2=r2, **figures)
-    except ValidationError:  # A summary holds whatever its lead sent.
-        return []
-    return algorithm_named(summary["algorithm"]).leaks(privacy)

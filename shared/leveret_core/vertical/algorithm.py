@@ -6,6 +6,7 @@ from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 from leveret_core.algorithms import Algorithm
+from leveret_core.jobs.manifest import Privacy
 from leveret_core.jobs.statement import Terms, Verdict
 from leveret_core.vertical import statement, verdicts
 
@@ -25,6 +26,10 @@ class VerticalAlgorithm(Algorithm):
 
     def verdicts(self, terms: Terms) -> list[Verdict]:
         return [verdicts.cipher(terms.privacy), *self.leaks(terms.privacy)]
+
+    @abstractmethod
+    def leaks(self, privacy: Privacy) -> list[Verdict]:
+        """The verdicts on the guest's labels and on the hosts' columns."""
 
     @abstractmethod
     def guest_scorer(self, part: Bundle, policy: Policy, compute: Compute) -> GuestScorer: ...

@@ -76,6 +76,7 @@ def test_a_job_and_its_model_give_one_verdict_on_decoy_cells(page, bench):
     visit(page, bench, "jobs/decoys")
     verdict = "Partly exposedFrom a table with 25% decoy cells, the guest could account for 61%"
     for words in (verdict, "bureau: 0.6100", "by 1.2000, as fitted on the true cells of 6,000 rows"):
-        expect(panel(page, "Leaks")).to_contain_text(words)
+        expect(panel(page, "Privacy")).to_contain_text(words)
     page.get_by_role("link", name="Model decoys/1").click()
+    expect(panel(page, "Privacy")).to_contain_text("What bank (guest) learned")
     expect(panel(page, "Privacy")).to_contain_text(verdict)

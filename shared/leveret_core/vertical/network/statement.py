@@ -37,7 +37,7 @@ DISCLOSURES = (
         _DECOYS,
     ),
     Disclosure("host", "A gradient for each row, which can give the row's label away.", _TRUE_LABELS),
-    Disclosure("host", "If selective back-propagation is on, which rows were kept for training."),
+    Disclosure("host", "If selective back-propagation is on, which rows were kept for training.", _TRAINED),
     Disclosure("host", "If it is binned, no gradient in training, but when training stops.", _BINNED),
     Disclosure(
         "host", "With reasons, the gradient of each explained score, which can say much about it.", _TRAINED
@@ -62,7 +62,10 @@ def leaks(privacy: Privacy) -> list[Verdict]:
 def _labels(privacy: Privacy) -> Verdict:
     method, auc = privacy.label_protection, privacy.leak_auc
     if method == NO_GRADIENT:
-        reason = "Every host is binned, so training sent none of them a gradient."
+        reason = (
+            "Every host is binned, so training sent none of them a gradient. Asking for reasons later shows "
+            "a host which of its bins go with the label."
+        )
         return Verdict(topic=verdicts.LABELS, level="good", headline="Not sent", reason=reason)
     if method == "decoy":
         epsilon, hidden = privacy.epsilon or math.inf, verdicts.LEAK_AUC.hidden
@@ -82,6 +85,15 @@ def _labels(privacy: Privacy) -> Verdict:
 
 
 def _columns(privacy: Privacy) -> Verdict:
-    doubt = "With more work it could find each person's exact bins." * _binned(privacy)
     means = "all epochs' outputs and the cells of some people whom it knows"
-    return verdicts.columns(privacy.feature_leak_r2, means, "a host's average column", doubt=doubt)
+    found = verdicts.columns(privacy.feature_leak_r2, means, "a host's average column")
+    if not _binned(privacy):
+        return found
+    if privacy.encryption == "none":
+        return verdicts.exposed(verdicts.COLUMNS, "Without encryption, the guest saw every cell's bin.")
+    reason = (
+        f"{found.reason} A search finds far more of a binned host: in trials, over 90% of its cells' bins."
+    )
+    if found.level == "bad":
+        return verdicts.exposed(verdicts.COLUMNS, reason)
+    return Verdict(topic=verdicts.COLUMNS, level="warn", headline="Open to a search", reason=reason)
