@@ -11,8 +11,8 @@ from leveret_core.algorithms import algorithm_named, is_sealed
 from leveret_core.errors import suggestion
 from leveret_core.jobs.conversions import default_format
 from leveret_core.jobs.manifest import Privacy
-from leveret_core.jobs.statement import Terms, statement_of
-from leveret_registry import changes, conversions
+from leveret_core.jobs.statement import Terms
+from leveret_registry import changes, conversions, privacy
 from leveret_registry.jobs import visible
 from leveret_registry.paging import Page, is_number
 from leveret_registry.problems import Problem, forbidden
@@ -81,7 +81,7 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
     facts = json.loads(row.facts)
     brief = _brief(row, _aliases(connection, row.name, principal))
     algorithm = algorithm_named(row.algorithm)
-    statement = statement_of(algorithm, _terms(row))
+    statement = privacy.statement(row)
     stored = sa.select(parts.c.party, parts.c.sha256, blobs.c.size).join(blobs).where(parts.c.job == row.job)
     children = (
         sa.select(jobs.c.model)
@@ -109,13 +109,6 @@ def version(connection: sa.Connection, row: Any, principal: str) -> dict[str, An
             **{key: summary[key] for key in ("participation", "uncounted") if key in summary},
         },
     }
-
-
-def verdicts_on(connection: sa.Connection, job: str) -> list[dict[str, Any]]:
-    """Those of the version that a job made, if that is still there."""
-    query = sa.select(versions.c.algorithm, jobs.c.card, jobs.c.facts).select_from(versions.join(jobs))
-    row = connection.execute(query.where(jobs.c.id == job)).first()
-    return _verdicts(row) if row else []
 
 
 def _versions(name: str, principal: str) -> Any:
@@ -147,12 +140,8 @@ def _brief(row: Any, named: dict[str, int]) -> dict[str, Any]:
         "tags": row.tags,
         "aliases": [alias for alias, number in named.items() if number == row.number],
         **{key: card[key] for key in ("task", "rows", "metrics", "privacy", "warnings")},
-        "verdicts": _verdicts(row),
+        "verdicts": privacy.verdicts(row),
     }
-
-
-def _verdicts(row: Any) -> list[dict[str, Any]]:
-    return [one.model_dump() for one in algorithm_named(row.algorithm).verdicts(_terms(row))]
 
 
 def _terms(row: Any) -> Terms:

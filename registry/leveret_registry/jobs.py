@@ -18,7 +18,7 @@ from leveret_core.errors import ProtocolError
 from leveret_core.jobs.events import FINISHED, Event, Facts, State
 from leveret_core.jobs.names import is_name
 from leveret_core.jobs.summary import summarise
-from leveret_registry import histories
+from leveret_registry import histories, privacy
 from leveret_registry.access import OPERATOR
 from leveret_registry.problems import Problem
 from leveret_registry.tables import events, jobs, viewers
@@ -85,9 +85,11 @@ def summary(connection: sa.Connection, job: str, principal: str) -> str:
 
 
 def with_history(connection: sa.Connection, stored: str, start: int = 0) -> dict[str, Any]:
-    """A stored summary, with its history from the entry `start` on."""
+    """A stored summary, with its history from the entry `start` on, and its version's verdicts."""
     found: dict[str, Any] = json.loads(stored)
     found["history"] = found["history"][start:] or histories.read(connection, found["job"], start)
+    if found["model"] and (verdicts := privacy.verdicts_on(connection, found["job"])):
+        found["verdicts"] = verdicts
     return found | ({"history_from": start} if start else {})
 
 

@@ -54,7 +54,9 @@ def test_the_demo_shows_the_partner_helping_and_its_next_steps_work(cli):
         "label_protection": "decoy",
         "epsilon": 1.0,
         "leak_auc": summary["leak_auc"],
+        "feature_leak_r2": summary["feature_leak_r2"]["lab"],
     }
+    assert all(verdict["reason"] in printed for verdict in summary["verdicts"])
     predict, _ = (line.split(maxsplit=1)[1] for line in printed.splitlines() if line.startswith("  leveret "))
     cli(predict)
     assert set(pd.read_csv("scores.csv").prediction) == {"benign", "malignant"}

@@ -25,4 +25,4 @@ def test_the_guests_threads_for_its_hosts_can_spread_work_at_the_same_time():
         return total
 
     with joblib.parallel_config("loky", n_jobs=2):
-        assert _in_threads(work, ["slow", "quick"]) == [190, 10]
+        assert _in_threads(work, ["slow", "quick"], in_process=False) == [190, 10]

@@ -22,6 +22,7 @@ from tests.support.stack import command
 def assert_encrypted_and_sealed(federation, bank, summary):
     version = bank.registry.version(summary["model"])
     assert version["privacy"] | {"leak_auc": None} == {
+        "feature_leak_r2": summary["feature_leak_r2"]["bureau"],
         "encryption": "lattice",
         "key_length": None,
         "label_protection": "decoy",

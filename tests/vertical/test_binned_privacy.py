@@ -6,7 +6,7 @@ import torch
 
 from leveret_core.crypto import paired_sums, shared_layer
 from leveret_core.errors import LeveretError
-from leveret_core.jobs.statement import leaks_in
+from leveret_core.jobs.manifest import Privacy
 from leveret_core.runtime.entry import run
 from leveret_core.site.ledger import Ledger
 from leveret_core.site.policy import SIMULATION, Policy
@@ -14,6 +14,7 @@ from leveret_core.vertical import pace
 from leveret_core.vertical.network import guest
 from leveret_core.vertical.network.feature_audit import feature_leak
 from leveret_core.vertical.network.messages import Audit, EncryptedGradient, EncryptedStep, NextShare, Terms
+from leveret_core.vertical.network.statement import leaks
 from leveret_core.vertical.network.views import COMPONENTS, ROWS, Views, audit_order
 from leveret_core.wire.messages import Message
 from tests.support.chance import at_chance, bits_of
@@ -101,8 +102,8 @@ def test_one_trained_host_brings_back_decoys_and_the_ledger_and_the_binned_one_s
     ran = train(job, tmp_path, role)
     assert (ran["bureau"].returned, ran["north"].returned) == (0, 1)
     assert ran["bank"].returned["epsilon_spent"] == 1
-    summary = {"kind": "train", "state": "succeeded", "algorithm": "hetero_nn", "leak_auc": 0.7}
-    labels, columns = leaks_in(summary | ran["bank"].last.details)
+    told = ran["bank"].last.details | {"encryption": "lattice", "feature_leak_r2": 0.1, "leak_auc": 0.7}
+    labels, columns = leaks(Privacy(**told))
     assert "decoy" in labels.reason and "bins" in columns.reason and columns.level != "good"
     with pytest.raises(LeveretError, match="max_epsilon"):
         train(job, tmp_path, sites=STRICT)

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from leveret_core.jobs.events import State
 from leveret_core.jobs.manifest import ModelCard
 from leveret_core.jobs.names import Name
-from leveret_registry import catalogue, jobs, results, search
+from leveret_registry import jobs, results, search
 from leveret_registry.api.common import GIVES_A_FILE, TAKES_A_FILE, After, Caller, Paged, Searched
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -39,8 +39,6 @@ def get_job(call: Caller, id: Name, history_from: Annotated[int, Query(ge=0, lt=
     """
     with call.reading() as connection:
         found = jobs.with_history(connection, jobs.summary(connection, id, call.principal), history_from)
-        if found["model"] and (verdicts := catalogue.verdicts_on(connection, id)):
-            found["verdicts"] = verdicts
     return Response(to_json(found), media_type="application/json")
 
 

@@ -152,7 +152,7 @@ def _about_hosts_cells(summary: Mapping[str, Any]) -> dict[str, object]:
         "decoys": f"{rate:.0%} of each host's cells; training metrics are those of these cells"
         if rate
         else None,
-        "feature leak": ", ".join(f"{host} {r2:.2f}" for host, r2 in leaks.items() if len(leaks) > 1),
+        "feature leak (R2)": ", ".join(f"{host} {r2:.2f}" for host, r2 in leaks.items()),
         "calibration": fitted
         and f"margins stretched by {fitted['slope']:.2f}, as fitted on {fitted['rows']:,} rows' true cells",
     }
