@@ -17,9 +17,9 @@ federation := tests/transport tests/stack/test_rights.py tests/stack/test_member
 	tests/converter/test_real_stack.py
 # These fork their parties, so they keep out of processes that have run servers or TensorFlow.
 vertical := tests/vertical
-horizontal := tests/horizontal tests/contract tests/runtime tests/scale/test_dask.py
+horizontal := tests/horizontal tests/contract tests/runtime tests/scale/test_dask.py tests/crypto
 # These start programs of their own.
-programs := tests/stack tests/cli tests/examples tests/release
+programs := tests/stack tests/cli tests/examples tests/release tests/party
 NAMED := $(federation) $(vertical) $(horizontal) $(programs)
 rest := $(filter-out $(NAMED) tests/support tests/__pycache__,$(patsubst %/,%,$(wildcard tests/*/)))
 LANES := federation vertical horizontal programs rest

@@ -130,6 +130,7 @@ def test_twenty_downloads_at_once_cause_one_conversion(federation, bank):
     ],
     ids=["four", "all"],
 )
+@pytest.mark.long
 def test_each_export_scores_as_predict_does_without_leveret_in_batches_of_1_and_100(
     federation, bank, tmp_path, wanted
 ):

@@ -88,6 +88,7 @@ def test_nothing_is_served_in_clear(secure):
     assert httpx.get(store, trust_env=False).status_code == 400
 
 
+@pytest.mark.long
 def test_changes_made_to_a_running_or_stopped_broker_hold_when_it_starts_again(secure, tmp_path):
     operator = ("--federation", secure.folder)
     sites = {name: load_site(enrol(secure.folder, tmp_path / name, name)[0]) for name in ("stays", "leaves")}

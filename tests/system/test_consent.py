@@ -123,6 +123,7 @@ def test_a_peer_lists_only_published_datasets(federation, bank):
         ask(bank.site, "bureau", "datasets")
 
 
+@pytest.mark.long
 def test_a_party_that_lost_its_disk_but_kept_its_keys_scores_as_before(federation, bank):
     model = run(bank, vertical("restored"))["model"]
     before = models.predict(bank, model, DATASETS)

@@ -99,6 +99,7 @@ def test_embedded_and_real_runs_give_identical_predictions(federation, bank, tmp
     assert {row["prediction"] for row in rows[10:]} == {"yes", "no"}
 
 
+@pytest.mark.long
 def test_an_embedded_and_a_real_horizontal_run_give_identical_predictions(federation, north, tmp_path):
     federation.start("north", "south", "arbiter")
     job = light("same-rows", optimizer="adam", max_iter=5, batch_size=20)

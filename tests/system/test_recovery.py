@@ -141,6 +141,7 @@ def test_a_job_that_keeps_crashing_is_failed(federation, bank):
 
 @pytest.mark.parametrize("canceller", PAIR)
 @pytest.mark.parametrize("moment", ["queued", "training"])
+@pytest.mark.long_but_first
 def test_any_party_can_cancel_at_any_moment(federation, bank, canceller, moment):
     job_id = submit(bank, endless("cancelled"))
     until_training(bank, job_id, steps=int(moment == "training"))
@@ -151,6 +152,7 @@ def test_any_party_can_cancel_at_any_moment(federation, bank, canceller, moment)
     eventually(lambda: not leftovers(federation, PAIR))
 
 
+@pytest.mark.long
 def test_services_start_in_any_order_and_find_the_jobs_and_cancels_that_were_queued(federation, north):
     federation.stop(*LIGHT, "registry", "minio")
     job_id, unseen = submit(north, light("patient")), submit(north, endless_light("unseen"))

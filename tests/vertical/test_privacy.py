@@ -104,6 +104,7 @@ def test_the_hosts_loss_for_many_classes_is_least_at_the_true_probabilities():
 
 
 @pytest.mark.parametrize("method", ["decoy", "none"])
+@pytest.mark.long_but_first
 def test_the_audit_agrees_with_an_attack_on_what_the_host_decrypted(tmp_path, method):
     bank = write_tables(tmp_path, rows=3000)["bank"]
     rare = (bank["bank0"] + np.random.default_rng(1).normal(size=3000) * 2).rank(pct=True) > 0.95
