@@ -1,4 +1,4 @@
-"""The privacy statement of a stored version. It is worked out when read, so old versions get today's words."""
+"""The privacy statement of a stored version. It is made when read, so old versions get today's words."""
 
 from __future__ import annotations
 
