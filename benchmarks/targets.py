@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import baseline, workloads
 from benchmarks.bare_step import bare_step
+from benchmarks.bare_sums import bare_sums
 from benchmarks.cipher_step import cipher_step
 from benchmarks.meter import Figures
 from benchmarks.peers import run_peer
@@ -146,14 +147,21 @@ def trees(stack: Stack) -> Rows:
 
     metered = {name: value for name, value in stack.meter(workloads.trees()).items() if "step" not in name}
     pooled = pd.concat(workloads.read_table(stack.data, name) for name in workloads.CREDIT_ROWS.values())
-    timed, theirs = in_turns({"ours": unmetered, "theirs": lambda: baseline.lightgbm_fit(pooled)}, 7).values()
+    urls = {party: stack.federation.broker_url(party) for party in ("arbiter", *workloads.CREDIT_ROWS)}
+    contenders = {
+        "ours": unmetered,
+        "theirs": lambda: baseline.lightgbm_fit(pooled),
+        "bare": lambda: bare_sums(urls, sums=5 * 50, size=20_000),  # The job's messages are a little longer.
+    }
+    timed, theirs, bare = in_turns(contenders, 7).values()
     ours = metered | timed
     slower = {
         "training wall": ours["train_seconds"] / theirs["train_seconds"],
+        "its bare messages wall": bare["train_seconds"] / theirs["train_seconds"],
         "whole job wall": ours["seconds"] / theirs["train_seconds"],
         "whole job cpu": ours["cpu_seconds"] / theirs["cpu_seconds"],
     }
-    return {"Leveret": ours, "LightGBM": theirs, "times slower": slower}
+    return {"Leveret": ours, "LightGBM": theirs, "bare messages": bare, "times slower": slower}
 
 
 def full_batch(stack: Stack) -> Rows:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import time
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
@@ -27,6 +28,11 @@ UNSUCCESSFUL = sorted(FINISHED - {"succeeded"})
 
 _SUMMARY = sa.select(jobs.c.summary).where(jobs.c.id == sa.bindparam("id"))
 _SUMMARY_FOR_PARTY = _SUMMARY.join(viewers).where(viewers.c.party == sa.bindparam("party"))
+
+# Each party's event has all others' read again, which would cost a job the square of its parties.
+_read = Event.model_validate_json
+_recent = lru_cache(256)(_read)
+_SHORT_EVENT = 32_000
 
 
 def record(connection: sa.Connection, signer: str, event: Event, body: str) -> Literal["recorded", "stale"]:
@@ -62,7 +68,7 @@ def record(connection: sa.Connection, signer: str, event: Event, body: str) -> L
 def refresh(connection: sa.Connection, job: str, facts: Facts) -> None:
     """Write the job's summary anew."""
     bodies = connection.execute(sa.select(events.c.party, events.c.body).filter_by(job=job).order_by("party"))
-    newest = {party: Event.model_validate_json(body) for party, body in bodies}
+    newest = {party: (_recent if len(body) < _SHORT_EVENT else _read)(body) for party, body in bodies}
     summary = summarise(facts, newest, connection.scalar(sa.select(jobs.c.model).where(jobs.c.id == job)))
     text = to_json(summary, inf_nan_mode="null").decode()
     connection.execute(jobs.update().where(jobs.c.id == job).values(state=summary["state"], summary=text))
