@@ -43,8 +43,8 @@ def labels(auc: float | None, means: str, *, doubt: str = "") -> Verdict:
     if auc is None:
         return _unmeasured(LABELS, f"A host could try to guess labels from {means}. {doubt}")
     reason = (
-        f"From {means}, a host could tell which of two people has a label {100 * auc:.0f} times in 100, "
-        f"where a guess gets 50 (leak AUC {auc:.2f})."
+        f"From {means}, a host shown two people with different labels could say who has which "
+        f"{100 * auc:.0f} times in 100, where a guess gets 50 (leak AUC {auc:.2f})."
     )
     return _measured(LABELS, auc, LEAK_AUC, reason, doubt)
 
