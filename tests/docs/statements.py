@@ -24,7 +24,7 @@ Up to {LEAK_AUC.partly}, or not measured | Above that, or a regression's true gr
 | The hosts' columns, by `feature_leak_r2` | Up to {LEAK_R2.hidden} | \
 Up to {LEAK_R2.partly}, or not measured | Above that |
 | Each client's sums | Three clients or more | \
-Two with differential privacy, or `min_clients` without it | Two |
+Two with differential privacy, or fewer than all under `min_clients` | Two |
 | Any one row | Differential privacy with ε up to {STRONG_EPSILON} and δ up to {STRONG_DELTA} | \
 A weaker guarantee, a warm start, or none | |
 """

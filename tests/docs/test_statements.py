@@ -80,7 +80,8 @@ def test_only_a_strong_cipher_is_green():
     [
         (THREE, {}, ["good", "warn"]),
         (PAIR, {}, ["bad", "warn"]),
-        (THREE, {"min_clients": 2}, ["bad", "warn"]),
+        (THREE, {"min_clients": 2}, ["warn", "warn"]),
+        (THREE, {"min_clients": 3}, ["good", "warn"]),
         (THREE | {"south": "host"}, {"min_clients": 3}, ["warn", "warn"]),
         (PAIR, {"differential_privacy": spent(1)}, ["warn", "good"]),
         (THREE, {"differential_privacy": spent(8)}, ["good", "warn"]),

@@ -51,7 +51,7 @@ export const jobPage = {
       succeeded && job.kind === "profile" && profileOf(job, LOCAL && own()),
       succeeded && TABS.has(job.kind) && whereItWent(job),
       succeeded && job.kind === "drift" && LOCAL && ownDrift(own().value?.notes ?? {}),
-      curves && h("div.columns", ui.panel("Loss", lossChart([lossCurve(job, "Training")])), metricCurves(job, view)),
+      curves && h("div.columns", !job.differential_privacy && ui.panel("Loss", lossChart([lossCurve(job, "Training")])), metricCurves(job, view)),
       verdictPanel(job),
       ui.panel("Parties", partyTable(job)),
       participationPanel(job, Object.fromEntries(Object.entries(job.parties).map(([name, { role }]) => [name, role]))),

@@ -63,8 +63,13 @@ function overview(version, view) {
     ]),
     h(
       "div.columns",
-      h("div.stack", privacyCard(version), ui.panel("Download", downloads(version, view))),
-      h("div.stack", ui.panel("Metrics", metricsTable(version.metrics)), ui.panel("Lineage", h("div.body", lineage(version)))),
+      h("div.stack", privacyCard(version)),
+      h(
+        "div.stack",
+        ui.panel("Metrics", metricsTable(version.metrics)),
+        ui.panel("Download", downloads(version, view)),
+        ui.panel("Lineage", h("div.body", lineage(version))),
+      ),
     ),
     participationPanel(version.lineage, version.parties),
     version.document && h("details.panel", h("summary", "Job file"), h("pre", { tabIndex: 0 }, JSON.stringify(version.document, null, 2))),

@@ -63,16 +63,20 @@ def verdicts(terms: Terms) -> list[Verdict]:
 
 
 def _sums(terms: Terms) -> Verdict:
-    if terms.fewest_clients > 2:
-        reason = f"Secure aggregation showed only sums over {terms.fewest_clients} clients or more."
-        if terms.privacy.min_clients and EXACT.holds(terms):
-            reason += " Those of a client that missed some rounds can be estimated."
-            return Verdict(topic=_SUMS, level="warn", headline="Masked while present", reason=reason)
-        return Verdict(topic=_SUMS, level="good", headline="Masked", reason=reason)
-    reason = "Of two clients, each can subtract its share of a sum and read the other's."
-    if EXACT.holds(terms):
-        return Verdict(topic=_SUMS, level="bad", headline="Exposed to the other", reason=reason)
-    return Verdict(topic=_SUMS, level="warn", headline="Seen with noise", reason=reason)
+    fewest, exact = terms.fewest_clients, EXACT.holds(terms)
+    subtracts = "Of two clients, each can subtract its share of a sum and read the other's."
+    if terms.hosts == 1:
+        if exact:
+            return Verdict(topic=_SUMS, level="bad", headline="Exposed to the other", reason=subtracts)
+        return Verdict(topic=_SUMS, level="warn", headline="Seen with noise", reason=subtracts)
+    reason = f"Secure aggregation showed only sums over {fewest} clients or more."
+    doubts = [subtracts] * (fewest == 2)
+    if exact and fewest <= terms.hosts:
+        doubts.append("If a client missed some rounds, its own can be estimated.")
+    if doubts:
+        reason = " ".join([reason, *doubts])
+        return Verdict(topic=_SUMS, level="warn", headline="Masked while all stay", reason=reason)
+    return Verdict(topic=_SUMS, level="good", headline="Masked", reason=reason)
 
 
 def _rows(terms: Terms) -> Verdict:

@@ -26,7 +26,7 @@ def test_a_verdict_follows_the_leak_and_not_the_protections_name(page, bench):
     expect(panel(page, "Overview")).to_contain_text("The guest's labelsMostly hiddenExposed")
     for number, (*_, colour, headline, words) in enumerate(cases, 1):
         go(page, f"models/judged/{number}")
-        labels = panel(page, "Privacy").locator(".facts > div", has_text="The guest's labels")
+        labels = panel(page, "Privacy").locator(".verdict", has_text="The guest's labels")
         expect(labels).to_contain_text(words)
         expect(labels.locator(colour)).to_have_text(headline)
     for words in ("How many ids each host has", "every id that is asked for", "What bureau (host) learned"):
@@ -60,7 +60,7 @@ def test_a_horizontal_card_says_what_all_see_and_what_is_guaranteed(page, bench)
     for words in ("Guaranteed", "more than 2.8 times as likely", OUTSIDE[-1]):
         expect(card).to_contain_text(words)
     expect(page.locator("main")).to_contain_text(
-        "ε = 1 of 1 is spent. The row count and the metrics have noise."
+        "ε = 1 of 1 is spent. The row count and the metrics have noise"
     )
 
 
