@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from leveret_core.crypto import lattice_plan, lattice_product, polynomials
 from leveret_core.crypto.cipher import Product
+from leveret_core.crypto.lattice_cut import Mask
 from leveret_core.crypto.lattice_plan import MODULUS_BITS, SWITCHING, Plan, Tiles, choose_plan
 from leveret_core.crypto.layer_settings import LayerSettings, step_bytes
 from leveret_core.crypto.polynomials import DEGREE, Modulus
@@ -43,9 +44,22 @@ def test_any_tiles_are_exact_at_every_modulus(monkeypatch, tiles, shape, bits):
     np.testing.assert_array_equal(*multiplied(lattice_pair(tiles.pack, bits), Product(*shape, 30, 58), clear))
 
 
+@pytest.fixture
+def half_the_residue(monkeypatch):
+    """Each inverse FFT must also pass when it is doubled, which doubles its residues exactly."""
+    halves = polynomials.halves
+
+    def strict(products):
+        found = halves(products)
+        assert (halves(2 * products) == 2 * found).all()
+        return found
+
+    for module in (polynomials, lattice_product):
+        monkeypatch.setattr(module, "halves", strict)
+
+
 @pytest.mark.parametrize("clear_bits", [13, 19, 30])
-def test_clear_entries_at_their_bound_leave_half_of_the_residue_that_is_allowed(monkeypatch, clear_bits):
-    monkeypatch.setattr(polynomials, "_MAX_RESIDUE", 0.125)
+def test_clear_entries_at_their_bound_leave_half_of_the_residue_that_is_allowed(half_the_residue, clear_bits):
     product, rng = Product(32, 32, 32, clear_bits, 58), np.random.default_rng(1)
     pair = lattice_pair(2)
     width = lattice_product.limb_bits(176, clear_bits, pair[0]._own.tiles(product).rows * 32)
@@ -54,13 +68,21 @@ def test_clear_entries_at_their_bound_leave_half_of_the_residue_that_is_allowed(
 
 
 @pytest.mark.parametrize("shape", [(2, 12_000, 1), (1, 24_000, 2), (1, 24_000, 8)])
-def test_a_long_inner_dimension_at_its_bound_leaves_no_larger_residue(monkeypatch, shape):
+def test_a_long_inner_dimension_at_its_bound_leaves_no_larger_residue(half_the_residue, shape):
     """A body's coefficient then sums thousands of frequencies, and few coefficients are there to check."""
-    monkeypatch.setattr(polynomials, "_MAX_RESIDUE", 0.125)
     pair, product, rng = lattice_pair(mbps=100.0), Product(*shape, 19, 58), np.random.default_rng(1)
     assert pair[0]._own.tiles(product).inner >= 1024
     for _ in range(4):
         np.testing.assert_array_equal(*multiplied(pair, product, rng.choice([-1, 1], shape[:2]) << 19))
+
+
+@pytest.mark.parametrize("width", [19, 36])
+def test_a_masks_centred_limbs_are_small_and_add_up_to_it(width):
+    edges = [sign * (1 << bit) + step for bit in range(72) for sign in (1, -1) for step in (-1, 0, 1)]
+    words = np.array(edges, object) % 2**72
+    limbs = Mask((words >> 8).astype(np.uint64).view(np.int64), (words & 255).astype(np.uint8)).centred(width)
+    assert np.abs(limbs).max() <= 2 ** (width - 1)
+    assert (sum(limb.astype(object) << width * at for at, limb in enumerate(limbs)) % 2**72 == words).all()
 
 
 @pytest.mark.parametrize("width", [28, 36])

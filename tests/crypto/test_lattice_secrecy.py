@@ -69,7 +69,11 @@ def product(request):
     def watched(self, *arguments):
         for found in bands(self, *arguments):
             whole = [
-                sum(limb.astype(object) << self.width * at for at, limb in enumerate(each)) for each in found
+                sum(
+                    limb.reshape(len(limb), -1).astype(object) << self.width * at
+                    for at, limb in enumerate(each)
+                )
+                for each in found
             ]
             uncut.extend(zip(*(each % 2**bits for each in whole), strict=True))
             yield found
@@ -151,7 +155,7 @@ def test_the_bound_is_nearly_reached_by_a_band_of_all_rows_at_their_bound():
     encrypted = peer.check(owner.encrypt(np.zeros((1, 1), np.int64), shape), shape)
     ((masks, bodies),) = encrypted.bands(clear, 0, fresh_zeros)
     mask, body = (
-        sum(limb[0].astype(object) << encrypted.width * at for at, limb in enumerate(each)) % 2**176
+        sum(limb.ravel().astype(object) << encrypted.width * at for at, limb in enumerate(each)) % 2**176
         for each in (masks, bodies)
     )
     noise = np.abs(nearest(body - times(mask, owner._secret.polynomial), 176)).mean()

@@ -63,10 +63,21 @@ def test_inner_products_are_exact_at_their_limit():
     assert (inner_products(limbs, secrets) == limbs @ secrets.T).all()
 
 
-@pytest.mark.parametrize("value", [0.3, -0.3, 2.0**50, -(2.0**50), np.nan])
+@pytest.mark.parametrize(
+    "value",
+    [0.2501, -0.2501, 0.5, 0.7499, 0.3j, 2.0**50, -(2.0**50) - 1, -3 * 2.0**50, -(2.0**53), 2.0**80, np.nan],
+)
 def test_a_product_that_may_be_inexact_is_refused(value):
     with pytest.raises(LeveretError, match="lost precision"):
         coefficients(np.full(DEGREE // 2, value, complex))
+
+
+@pytest.mark.parametrize("value", [0.25, -0.25, 0.75, -1.25, 2.0**50 - 1, 1 - 2.0**50])
+def test_a_product_within_the_limits_gives_the_nearest_whole_numbers(value):
+    found = coefficients(np.full(DEGREE // 2, value - 1j * value))
+    assert {at: found[at] for at in np.flatnonzero(found)} == (
+        {0: round(value), DEGREE // 2: -round(value)} if round(value) else {}
+    )
 
 
 @pytest.mark.parametrize("bits", [56, 161, 224])

@@ -62,12 +62,14 @@ class Mask(NamedTuple):
 
     def centred(self, width: int) -> Limbs:
         """Limbs of at most 2**(width - 1) in magnitude, for spectra."""
-        limbs = np.empty((-(-MASK_BITS // width), *self.high.shape), np.int64)
-        limbs[0] = signed(self.high << _LOW_BITS | self.low, width)
-        rest = self.high + (1 << width - _LOW_BITS - 1) >> width - _LOW_BITS
-        for limb in limbs[1:-1]:
-            limb[...] = signed(rest, width)
-            rest -= limb
-            rest >>= width
-        limbs[-1] = rest
+        half, starts = 1 << width - 1, range(width - _LOW_BITS, BODY_BITS, width)
+        limbs = np.empty((1 + len(starts), *self.high.shape), np.int64)
+        np.left_shift(self.high, _LOW_BITS, out=limbs[0])
+        limbs[0] |= self.low
+        limbs[0] += half
+        raised = self.high + sum(1 << start - 1 for start in starts)  # Half of each limb but the highest.
+        for limb, start in zip(limbs[1:], starts, strict=True):
+            np.right_shift(raised, start, out=limb)
+        limbs[:-1] &= 2 * half - 1
+        limbs[:-1] -= half
         return limbs

@@ -32,6 +32,7 @@ from leveret_core.crypto.polynomials import (
     Modulus,
     Spectra,
     coefficients,
+    halves,
     spaced,
     spectra,
 )
@@ -96,7 +97,10 @@ class Encrypted:
     def bands(
         self, clear: Integers, column: int, take_zeros: Callable[[int], list[Zero]]
     ) -> Iterator[tuple[Limbs, Limbs]]:
-        """Masks and bodies in one column of tiles, a few at a time: by limb of `width` bits, and band."""
+        """Masks and bodies in one column of tiles, a few at a time: by limb of `width` bits, and band.
+
+        A mask comes in `halves`.
+        """
         rows = self._tiles.rows
         for start in range(0, len(clear), rows * BANDS_AT_ONCE):
             block = clear[start : start + rows * BANDS_AT_ONCE]
@@ -106,8 +110,8 @@ class Encrypted:
             bodies[:, 0] += [zero.body_error[:: self._tiles.inner] for zero in zeros]
             for first in range(0, len(zeros), POLYNOMIALS_A_CALL):
                 some = slice(first, first + POLYNOMIALS_A_CALL)
-                masks = coefficients(mask_sums[some])
-                masks[:, 0] += [zero.mask_error for zero in zeros[some]]
+                masks = halves(mask_sums[some])
+                masks[:, 0] += [zero.mask_error.reshape(2, HALF) for zero in zeros[some]]
                 yield masks.swapaxes(0, 1), bodies[some].swapaxes(0, 1)
 
     def _sums(self, clear: Integers, column: int, zeros: list[Zero]) -> tuple[Spectra, Spectra]:

@@ -36,9 +36,15 @@ TERNARY_LIMB_BITS = 40
 """Limbs this wide multiply a ternary polynomial exactly, by spectra or by inner products."""
 
 _UNTWIST = TWIST.conj() / HALF
-_MAX_RESIDUE = 0.25
-_MAX_VALUE = 2.0**50
 _TILE_ROWS, _TILE_LENGTH = 384, 256  # A tile is multiplied while it is still in the processor's cache.
+
+# Floats from 2**51 to 2**52 are half a unit apart, and their bits count up from _LOWEST. So the bits of
+# x + _ROUNDER, less _LOWEST, are twice x + 2**50, rounded. That is even only for an x within 0.25 of a whole
+# number, and fits in 52 bits only for one from -2**50 to below 2**50.
+_MAX_VALUE = 1 << 50
+_ROUNDER = 3.0 * _MAX_VALUE
+_LOWEST = np.float64(2 * _MAX_VALUE).view(np.uint64)
+_INEXACT = ~np.uint64(4 * _MAX_VALUE - 2)
 
 
 @dataclass(frozen=True)
@@ -78,13 +84,19 @@ class Modulus:
         return limbs.view(np.int64)
 
     def centred(self, words: Words, width: int) -> Limbs:
-        """Limbs of at most 2**(width - 1) in magnitude, for spectra: their products stay far smaller."""
-        limbs = self.split(words, width)
+        """Limbs of at most 2**(width - 1) in magnitude, for spectra: their products stay far smaller.
+
+        Each is its bits read as a signed number, plus the bit below them, so no carry runs between limbs.
+        """
+        limbs = np.empty((self.limbs(width), *words.shape[:-1]), np.int64)
         for place, limb in enumerate(limbs):
-            bits = min(width, self.bits - place * width)
-            carry = (limb + (1 << bits - 1)) >> bits
-            limb -= carry << bits
-            limbs[place + 1 : place + 2] += carry
+            end = min((place + 1) * width, self.bits)
+            byte = max(-(-end // 8) - 8, 0)
+            limb[...] = _window(words, byte).view("<i8")
+            limb <<= 64 + 8 * byte - end
+            limb >>= 63 - end + place * width
+        limbs += 1
+        limbs >>= 1
         return limbs
 
     def join(self, limbs: Limbs, width: int) -> Words:
@@ -121,7 +133,7 @@ def spectra(polynomials: NDArray[Any], out: Spectra | None = None) -> Spectra:
     """Of whole coefficients along the last axis."""
     folded = np.empty((*polynomials.shape[:-1], HALF), np.complex128) if out is None else out
     folded.real, folded.imag = polynomials[..., :HALF], polynomials[..., HALF:]
-    folded *= TWIST
+    _scale(folded, TWIST)
     transform(folded)
     return folded
 
@@ -134,28 +146,34 @@ def transform(twisted: Spectra) -> None:
 
 
 def coefficients(products: Spectra) -> Limbs:
-    """The whole coefficients of these spectra, which are overwritten. It fails rather than guess.
+    """The whole coefficients of these spectra. It fails rather than guess.
 
     A spectrum that was cut into g equal runs, and those added up, gives every g-th coefficient.
     """
-    half = products.shape[-1]
-    folded = scipy.fft.ifft(np.ascontiguousarray(products), overwrite_x=True, norm="forward")
-    folded *= _UNTWIST[:: HALF // half]
-    parts = folded.view(np.float64)
-    whole = np.rint(parts)
-    parts -= whole
-    if not (_magnitude(parts) <= _MAX_RESIDUE and _magnitude(whole) < _MAX_VALUE):
+    return halves(products).reshape(*products.shape[:-1], -1)
+
+
+def halves(products: Spectra) -> Limbs:
+    """`coefficients` as a low and a high half, along a new axis before the last. That saves a copy."""
+    folded = scipy.fft.ifft(products, norm="forward")
+    _scale(folded, _UNTWIST[:: HALF // products.shape[-1]])
+    parts, bits = folded.view(np.float64), folded.view(np.uint64)
+    parts += _ROUNDER
+    bits -= _LOWEST
+    if np.bitwise_or.reduce(bits, axis=None) & _INEXACT:
         raise LeveretError(
             "inexact_product",
             "An encrypted product lost precision, so the job stopped before any wrong result. Run it again.",
         )
-    limbs = np.empty((*products.shape[:-1], 2 * half), np.int64)
-    limbs[..., :half], limbs[..., half:] = whole[..., 0::2], whole[..., 1::2]
-    return limbs
+    bits >>= 1
+    bits -= _MAX_VALUE
+    return bits.view(np.int64).reshape(*folded.shape, 2).swapaxes(-1, -2)
 
 
-def _magnitude(values: NDArray[np.float64]) -> float:
-    return float(max(values.max(), -values.min()))
+def _scale(rows: Spectra, factors: Spectra) -> None:
+    with np.errstate():  # It restores the buffer's size.
+        np.setbufsize(HALF // 4)  # Numpy would copy the rows into a longer buffer, which doubles the time.
+        rows *= factors
 
 
 def inner_products(few: NDArray[Any], many: NDArray[Any]) -> Limbs:
