@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import baseline, workloads
 from benchmarks.bare_step import bare_step
 from benchmarks.bare_sums import bare_sums
-from benchmarks.cipher_step import cipher_step
+from benchmarks.cipher_step import cipher_steps
 from benchmarks.meter import Figures
 from benchmarks.peers import run_peer
 from benchmarks.stack import Stack
@@ -83,14 +83,12 @@ def ciphers(_: Stack | None) -> Rows:
     paillier = replace(lattice, method="paillier")
     narrow = replace(paillier.paillier_plan, mask_bits=LEAST_MASK_BITS)
     with threadpool_limits(1):
-        rows = in_turns(
-            {
-                "lattice": lambda: cipher_step(lattice, 5),
-                "SEAL": lambda: cipher_step(lattice, 5, lambda: SealCipher(None)),
-            }
-        )
-        rows["paillier"] = cipher_step(paillier, 1)
-        rows["paillier with masks of 40 bits"] = cipher_step(paillier, 1, lambda: PaillierCipher(narrow))
+        rivals = {"lattice": None, "SEAL": lambda: SealCipher(None)}
+        for cipher in rivals.values():  # Once these are freed, glibc keeps its buffers, as in a party.
+            cipher_steps(lattice, cipher)
+        rows = in_turns({name: cipher_steps(lattice, cipher) for name, cipher in rivals.items()}, turns=31)
+        rows["paillier"] = cipher_steps(paillier)()
+        rows["paillier with masks of 40 bits"] = cipher_steps(paillier, lambda: PaillierCipher(narrow))()
     rows["number by number"] = baseline.number_by_number()
     cpu = {name: row["step_cpu_seconds"] for name, row in rows.items()}
     return rows | {
