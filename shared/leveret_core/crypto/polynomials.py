@@ -155,7 +155,7 @@ def coefficients(products: Spectra) -> Limbs:
 
 def halves(products: Spectra) -> Limbs:
     """`coefficients` as a low and a high half, along a new axis before the last. That saves a copy."""
-    folded = scipy.fft.ifft(products, norm="forward")
+    folded: Spectra = scipy.fft.ifft(products, norm="forward")
     _scale(folded, _UNTWIST[:: HALF // products.shape[-1]])
     parts, bits = folded.view(np.float64), folded.view(np.uint64)
     parts += _ROUNDER
