@@ -66,9 +66,11 @@ function draw(view) {
   if (problem?.status === 401) return signOut(problem.message);
   if (problem && !(problem instanceof Problem)) reportError(problem);
   if (!session.principal && !problem) return;
+  const focused = document.activeElement;
   render(shell(view, () => signOut("")), root);
   const title = root.querySelector("h1");
-  if (title && view.arriving) {
+  const lost = !focused.isConnected && document.activeElement === document.body;
+  if (title && (view.arriving || lost)) {
     view.arriving = false;
     title.focus({ preventScroll: true });
   }

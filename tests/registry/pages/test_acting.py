@@ -152,3 +152,12 @@ def test_a_deleted_version_says_who_deleted_it_and_the_record_outlasts_the_model
         page.get_by_role("link", name="Older").click()
         expect(record.first).to_contain_text(first)
     expect(record.last).to_contain_text("Set @a0 to version 1")
+
+
+def test_the_focus_goes_to_the_title_when_a_redraw_takes_its_button_away(page, bench):
+    validated(bench, "taken", {"auc": 0.8})
+    bench.bank.set_alias("taken/1", "live")
+    visit(page, bench, "models/taken")
+    button(page, "Remove: live").focus()
+    assert bench.http("DELETE", "/v1/models/taken/aliases/live").is_success
+    expect(page.locator("h1")).to_be_focused()
