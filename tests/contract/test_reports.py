@@ -29,7 +29,11 @@ def test_it_is_reported_on_compared_and_watched(name, tmp_path):
     assert f"<strong>{headline:.4f}" in page and page.count("<svg") >= 3
     assert all(fact in page for group in statement["learned"] for fact in group["facts"])
     assert all(verdict["reason"] in page for verdict in statement["verdicts"])
-    assert ("better than the guest alone" in page) == job.vertical
+    # On 106 rows, a Poisson fit's few large errors leave its gain within chance.
+    gain = (
+        "the guest alone may be chance: RMSE -" if name == "hetero_poisson" else "better than the guest alone"
+    )
+    assert (gain in page) == job.vertical
 
     vertical = algorithm_named(name).vertical
     rows = {"bank": "left", "bureau": "right"} if vertical else "rows_bank"

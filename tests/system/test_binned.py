@@ -22,8 +22,8 @@ def test_a_binned_host_trains_from_the_sdk_and_is_served_with_reasons(federation
 
     version = bank.registry.version(summary["model"])
     assert summary["metrics"]["train"]["auc"] > 0.85 and summary["binned_hosts"] == ["bureau"]
-    labels, columns = summary["verdicts"]
-    assert labels["headline"] == "Not sent" and "exact bins" in columns["reason"]
+    _, labels, columns = summary["verdicts"]
+    assert labels["headline"] == "Not sent" and "A search finds" in columns["reason"]
     assert version["privacy"]["label_protection"] == "no_gradient"
     assert version["privacy"]["feature_leak_r2"] == summary["feature_leak_r2"]["bureau"] < 1
     truth = serving.batch_predictions(bank, summary["model"], {"bank": "left", "bureau": "right"}, reasons=1)

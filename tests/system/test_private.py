@@ -77,7 +77,8 @@ def test_the_sdk_trains_explains_reports_and_exports(linear, tmp_path, monkeypat
 
 
 def test_a_site_requires_privacy_and_a_network_outlives_a_host_within_its_epsilon(federation, bank):
-    job, frame = horizontal("homo_nn", "outlives", epochs=30, min_clients=2, grace_seconds=5), people(3000)
+    job = horizontal("homo_nn", "outlives", epochs=30, min_clients=2, grace_seconds=5)
+    frame = people(3000, seed=1)  # Another test's file would bring its account in the ledger.
     for at, (name, party) in enumerate(job["parties"].items()):
         party["dataset"] = f"guarded_{name}"
         frame.iloc[at::3].to_csv(federation.data / f"guarded_{name}.csv", index=False)
